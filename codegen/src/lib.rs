@@ -19,6 +19,7 @@ pub use mapping::Launch;
 pub use schedule::{Mapping, Schedule, Target};
 
 use ir::{loops, team};
+use schedule::{Fields, Space};
 
 /// A kernel that is ready to build.
 #[derive(Debug)]
@@ -29,16 +30,28 @@ pub struct Code {
     pub source: String,
     /// The choices that shaped it.
     pub schedule: Schedule,
+    /// The schedules that it could have had.
+    pub space: Space,
+    /// Whether a schedule was asked for that is not among those, so that it has the default.
+    pub refused: bool,
     /// How to launch it.
     pub launch: Launch,
 }
 
-/// Generates the kernel that `write` writes, for a batch of about `systems` systems.
+/// Generates the kernel that `write` writes, for a batch of about `systems` systems, with the `asked`
+/// fields in place of the default schedule's.
 ///
 /// `write` is called more than once, since the schedule follows from what the kernel holds and algorithms
 /// follow the schedule. Every call must give the same signature.
-pub fn generate(target: Target, systems: u64, mut write: impl FnMut(&Schedule) -> team::Kernel) -> Code {
-    let schedule = Schedule::choose(&write(&Schedule::plain()), target, systems);
+pub fn generate(
+    target: Target,
+    systems: u64,
+    asked: &Fields,
+    mut write: impl FnMut(&Schedule) -> team::Kernel,
+) -> Code {
+    let space = Space::of(&write(&Schedule::plain()), target, systems);
+    let admitted = space.default.with(asked).filter(|schedule| space.admits(schedule));
+    let schedule = admitted.unwrap_or(space.default);
     let kernel = write(&schedule);
     debug_assert_eq!(kernel.check(), Ok(()), "in\n{kernel}");
     let (function, launch) = match target {
@@ -49,5 +62,5 @@ pub fn generate(target: Target, systems: u64, mut write: impl FnMut(&Schedule) -
         Target::Cpu { .. } => emit::c::print(&function),
         Target::Cuda { .. } => emit::cuda::print(&function, &launch),
     };
-    Code { function, source, schedule, launch }
+    Code { function, source, schedule, space, refused: admitted.is_none(), launch }
 }

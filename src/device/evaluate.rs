@@ -133,7 +133,7 @@ impl Device {
                 ));
             }
             self.shared.counters.plans.fetch_add(1, Relaxed);
-            Ok(Arc::new(plan::plan(&key.0, self.options)))
+            Ok(Arc::new(plan::plan(&key.0, self.options, &plan::Schedules::new())))
         })?;
         Ok((blueprint, bindings))
     }

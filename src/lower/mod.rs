@@ -36,6 +36,13 @@ pub struct Group {
     pub split: Option<Split>,
 }
 
+impl Group {
+    /// The number of systems, or a typical one.
+    pub fn typical_systems(&self) -> u64 {
+        self.batch.iter().fold(1, |count, extent| count.saturating_mul(extent.typical() as u64))
+    }
+}
+
 /// A kernel, and its integer arguments, each a sum of sizes.
 pub struct Lowered {
     pub kernel: Kernel,

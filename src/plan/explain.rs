@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use fusemat_codegen::Target;
 
-use super::{Options, Plan, plan};
+use super::{Options, Plan, Schedules, plan};
 use crate::graph::{Facts, Id, Op};
 
 /// The most kernels and inputs that are listed.
@@ -33,7 +33,10 @@ impl Plan {
     /// What rewriting has gained. The other plan is made only now, so that evaluation never pays for it.
     fn savings(&self) -> impl Iterator<Item = String> {
         let options = Options { rewriting: false, ..self.blueprint.options };
-        let written = Plan::new(Arc::new(plan(&self.blueprint.written, options)), self.extents.clone());
+        let written = Plan::new(
+            Arc::new(plan(&self.blueprint.written, options, &Schedules::new())),
+            self.extents.clone(),
+        );
         let line = |(before, after, what, unit): (u64, u64, &str, &str)| {
             let (saved, whole) = (metric(before.abs_diff(after), unit), metric(before, unit));
             match after.cmp(&before) {
@@ -98,7 +101,9 @@ impl fmt::Display for Plan {
                 format!("It fuses {} operations, with {}.", kernel.members.len(), code.schedule.mapping),
                 format!("It ends because {}.", kernel.boundary),
             ];
-            section(f, &title, code.function.signature.header.iter().cloned().chain(remarks))?;
+            let tuned = (code.schedule != code.space.default)
+                .then(|| format!("It is tuned: {}.", code.schedule.changes_from(&code.space.default)));
+            section(f, &title, code.function.signature.header.iter().cloned().chain(remarks).chain(tuned))?;
         }
         if count > LISTED {
             writeln!(f, "\n... and {} more kernels", count - LISTED)?;

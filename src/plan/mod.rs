@@ -5,10 +5,12 @@
 
 mod explain;
 mod public;
+mod schedules;
 mod steps;
 mod view;
 
 pub use public::{Kernel, Plan};
+pub use schedules::Schedules;
 pub use steps::{Generated, Launch, Step};
 
 use std::sync::Arc;
@@ -20,7 +22,7 @@ use crate::fuse::{Buffer, BufferId, fuse};
 use crate::graph::Program;
 use crate::rewrite::{self, Rewritten};
 
-/// All that a plan depends on, beside its program.
+/// All that a plan depends on, beside its program and its schedules.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Options {
     pub target: Target,
@@ -43,13 +45,13 @@ pub struct Blueprint {
     pub statuses: Vec<Option<usize>>,
 }
 
-pub fn plan(program: &Arc<Program>, options: Options) -> Blueprint {
+pub fn plan(program: &Arc<Program>, options: Options, schedules: &Schedules) -> Blueprint {
     let mut rewritten =
         if options.rewriting { rewrite::rewrite(program) } else { rewrite::unchanged(program) };
     share_recurrences(&mut rewritten.program, options.target);
     let expanded = expand(&rewritten.program, options.target);
     let fused = fuse(&expanded.program, options.target, options.fusion);
-    let steps = steps::generate(fused.stages, &fused.outputs, options.target);
+    let steps = steps::generate(fused.stages, &fused.outputs, options.target, schedules);
     Blueprint {
         options,
         written: program.clone(),

@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use sha2::{Digest, Sha256};
 use smallvec::SmallVec;
 
+use super::schedules::{self, Schedules};
 use crate::fuse::{self, Boundary, BufferId, Loop, Stage};
 use crate::graph::{Id, Op, Size};
 use crate::lower::{Group, lower};
@@ -16,6 +17,8 @@ pub struct Generated {
     pub code: Code,
     /// The SHA-256 of its source.
     pub digest: [u8; 32],
+    /// What its schedule is found by.
+    pub key: String,
     /// Its integer arguments, each a sum.
     pub sizes: Vec<Vec<Size>>,
     pub group: Arc<Group>,
@@ -42,19 +45,25 @@ pub enum Step {
     Release(BufferId),
 }
 
-pub(super) fn generate(stages: Vec<Stage>, results: &[BufferId], target: Target) -> Vec<Step> {
-    Generator { target, kernels: FxHashMap::default(), needed: results.iter().copied().collect() }
+pub(super) fn generate(
+    stages: Vec<Stage>,
+    results: &[BufferId],
+    target: Target,
+    schedules: &Schedules,
+) -> Vec<Step> {
+    Generator { target, schedules, kernels: FxHashMap::default(), needed: results.iter().copied().collect() }
         .steps(stages)
 }
 
 /// Works back from the end, so that the first use that it meets of a buffer is the last.
-struct Generator {
+struct Generator<'a> {
     target: Target,
+    schedules: &'a Schedules,
     kernels: FxHashMap<Arc<Group>, Arc<Generated>>,
     needed: FxHashSet<BufferId>,
 }
 
-impl Generator {
+impl Generator<'_> {
     fn steps(&mut self, stages: Vec<Stage>) -> Vec<Step> {
         let mut steps = Vec::new();
         for stage in stages.into_iter().rev() {
@@ -69,8 +78,9 @@ impl Generator {
                 Stage::Launch(launch) => {
                     let fuse::Launch { group, members, buffers, constants, boundary } = *launch;
                     let known = self.kernels.entry(Arc::new(group));
-                    let kernel =
-                        known.or_insert_with_key(|group| Arc::new(kernel(group, self.target))).clone();
+                    let kernel = known
+                        .or_insert_with_key(|group| Arc::new(kernel(group, self.target, self.schedules)))
+                        .clone();
                     Step::Launch(Launch { kernel, buffers, constants, members, boundary })
                 }
                 Stage::Loop(Loop { steps, exits, states, body }) => {
@@ -102,11 +112,11 @@ fn touched(stage: &Stage) -> (Vec<BufferId>, Vec<BufferId>) {
     }
 }
 
-fn kernel(group: &Arc<Group>, target: Target) -> Generated {
-    let systems =
-        group.batch.iter().fold(1u64, |count, extent| count.saturating_mul(extent.typical() as u64));
+fn kernel(group: &Arc<Group>, target: Target, schedules: &Schedules) -> Generated {
+    let key = schedules::key(group);
+    let asked = schedules.get(&key).cloned().unwrap_or_default();
     let mut sizes = Vec::new();
-    let code = fusemat_codegen::generate(target, systems, |schedule| {
+    let code = fusemat_codegen::generate(target, group.typical_systems(), &asked, |schedule| {
         let lowered = lower(group, schedule);
         sizes = lowered.sizes;
         lowered.kernel
@@ -118,7 +128,7 @@ fn kernel(group: &Arc<Group>, target: Target) -> Generated {
             .fold(Size::new(program.flops(id).min(i64::MAX as u64) as i64), |flops, steps| flops * steps)
     };
     let flops = Size::sum((0..program.terms.len()).map(of_term));
-    Generated { digest: Sha256::digest(&code.source).into(), code, sizes, group: group.clone(), flops }
+    Generated { digest: Sha256::digest(&code.source).into(), key, code, sizes, group: group.clone(), flops }
 }
 
 impl Generated {

@@ -17,7 +17,7 @@ pub(crate) const ARRAY_REGISTERS: usize = 148;
 /// A parallel loop this short, inside a recurrence, does not repay the barriers that sharing it would take.
 pub(crate) const NARROW: usize = 4;
 /// The live data of one warp's systems, which leaves room for several warps on a multiprocessor.
-const WARP_BYTES: usize = 32 << 10;
+pub(super) const WARP_BYTES: usize = 32 << 10;
 /// The statements that a kernel may unroll to, which keeps a build to a few seconds.
 const UNROLL: u64 = 3500;
 /// From this many systems on, recurrences too long for the chip take a thread each and not a block.
@@ -73,7 +73,7 @@ impl Schedule {
 }
 
 /// The lanes that a system must have, so that a warp takes few enough systems to hold their data.
-fn lanes_to_fit(bytes: usize) -> usize {
+pub(super) fn lanes_to_fit(bytes: usize) -> usize {
     bytes.div_ceil(WARP_BYTES / WARP).min(WARP).next_power_of_two()
 }
 

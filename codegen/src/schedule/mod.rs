@@ -1,9 +1,14 @@
 //! All that changes a kernel's speed and not its meaning, and the model that gives the defaults.
 
+mod candidates;
 mod cpu;
+mod fields;
 pub(crate) mod gpu;
 
 use std::fmt;
+
+pub use candidates::{Knob, Space};
+pub use fields::Fields;
 
 use crate::ir::team::Kernel;
 

@@ -1,0 +1,137 @@
+//! The schedules that a kernel may have beside its default: those that a tuner tries, and a store may ask for.
+//!
+//! A *team* is a schedule's mapping, lanes and threads, which only make sense together. The other fields are free
+//! within their bounds. A schedule outside this space is never generated, whoever asks for it.
+
+use super::gpu::{ARRAY_REGISTERS, WARP, WARP_BYTES, lanes_to_fit};
+use super::{Formulation, Mapping, Schedule, Target};
+use crate::ir::live::peak;
+use crate::ir::team::{Array, Kernel};
+
+/// The most that a tile of systems, one to a lane, may take of a CPU thread's scratch memory.
+const MOST_TILE_BYTES: usize = 16 << 20;
+/// Bounds on the free fields, which keep a build to seconds.
+const MOST_UNROLL: u64 = 8192;
+const MOST_ACCUMULATORS: usize = 32;
+const MOST_PANEL: usize = 32;
+const MOST_PREFETCH: usize = 1 << 20;
+
+type Team = (Mapping, usize, usize);
+
+/// One choice, which a tuner settles before it turns to the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Knob {
+    /// The mapping, with its lanes and threads.
+    Team,
+    Prefetch,
+    Panel,
+    Unroll,
+    Accumulators,
+    Formulation,
+}
+
+impl Knob {
+    /// Those that matter most come first, since a budget may run out.
+    pub const ALL: &[Knob] =
+        &[Knob::Team, Knob::Prefetch, Knob::Panel, Knob::Unroll, Knob::Accumulators, Knob::Formulation];
+}
+
+/// The schedules that fit one kernel on one target.
+#[derive(Clone, Debug)]
+pub struct Space {
+    /// What the model chooses.
+    pub default: Schedule,
+    on_cpu: bool,
+    teams: Vec<Team>,
+}
+
+impl Space {
+    /// The space of a kernel written to the plain schedule, for a batch of about `systems`.
+    pub fn of(kernel: &Kernel, target: Target, systems: u64) -> Space {
+        let default = Schedule::choose(kernel, target, systems);
+        let (on_cpu, teams) = match target {
+            Target::Cpu { vector_bytes, .. } => (true, cpu_teams(kernel, vector_bytes, systems)),
+            Target::Cuda { .. } => (false, gpu_teams(kernel, &default)),
+        };
+        Space { default, on_cpu, teams }
+    }
+
+    /// Whether a kernel with this schedule fits the machine, and can be built in a bounded time.
+    pub fn admits(&self, schedule: &Schedule) -> bool {
+        let default = &self.default;
+        let team = |schedule: &Schedule| (schedule.mapping, schedule.lanes, schedule.threads);
+        (team(schedule) == team(default) || self.teams.contains(&team(schedule)))
+            && schedule.unroll <= MOST_UNROLL.max(default.unroll)
+            && (1..=MOST_ACCUMULATORS.max(default.accumulators)).contains(&schedule.accumulators)
+            && schedule.panel <= MOST_PANEL.max(default.panel)
+            && schedule.prefetch <= MOST_PREFETCH.max(default.prefetch)
+    }
+
+    /// The schedules that differ from `base` in one choice. Some may give the same code as `base`.
+    pub fn candidates(&self, base: &Schedule, knob: Knob) -> Vec<Schedule> {
+        let (cpu, base) = (self.on_cpu, *base);
+        let mut all: Vec<Schedule> = match knob {
+            Knob::Team => {
+                let teams = self.teams.iter();
+                teams.map(|&(mapping, lanes, threads)| Schedule { mapping, lanes, threads, ..base }).collect()
+            }
+            Knob::Prefetch if cpu => {
+                [0, 1024, 4096, 16384].map(|prefetch| Schedule { prefetch, ..base }).into()
+            }
+            Knob::Prefetch => Vec::new(),
+            Knob::Panel => [0, 2, 4, 8, 16].map(|panel| Schedule { panel, ..base }).into(),
+            Knob::Unroll => {
+                let limits = if cpu { [16, 72, 256, 1024] } else { [500, 1500, 3500, 7000] };
+                limits.map(|unroll| Schedule { unroll, ..base }).into()
+            }
+            Knob::Accumulators => {
+                let counts = if cpu { [4, 8, 16, 24] } else { [1, 4, 8, 16] };
+                counts.map(|accumulators| Schedule { accumulators, ..base }).into()
+            }
+            Knob::Formulation => [Formulation::RightLooking, Formulation::LeftLooking, Formulation::Crout]
+                .map(|formulation| Schedule { formulation, ..base })
+                .into(),
+        };
+        all.retain(|schedule| *schedule != base && self.admits(schedule));
+        all
+    }
+}
+
+/// Vectors of half, once and twice a register: the first wastes less on short rows, and the last hides latency.
+fn cpu_teams(kernel: &Kernel, vector_bytes: usize, systems: u64) -> Vec<Team> {
+    let native = vector_bytes / kernel.precision().bytes();
+    let system_bytes = kernel.arrays.iter().fold(0usize, |sum, decl| sum.saturating_add(decl.array.bytes()));
+    let mut teams = Vec::new();
+    for lanes in [native, native / 2, native * 2].into_iter().filter(|lanes| (2..=16).contains(lanes)) {
+        if systems > 1 && kernel.parts.is_none() && system_bytes.saturating_mul(lanes) <= MOST_TILE_BYTES {
+            teams.push((Mapping::Lanes, lanes, 1));
+        }
+        teams.push((Mapping::Within, lanes, 1));
+    }
+    teams
+}
+
+/// Threads and sub-warps are offered only where registers and a warp's shared memory hold the system.
+fn gpu_teams(kernel: &Kernel, default: &Schedule) -> Vec<Team> {
+    let arrays = || kernel.arrays.iter().map(|decl| decl.array);
+    let order = arrays().map(|array| array.rows.min(array.cols)).max().unwrap_or(0);
+    let largest = arrays().map(|array| array.rows.saturating_mul(array.cols)).max().unwrap_or(0);
+    let (bytes, _) = peak(kernel, Array::bytes);
+
+    let mut teams = Vec::new();
+    if default.mapping != Mapping::Block {
+        teams.extend([32, 64, 128, 256].map(|threads| (default.mapping, default.lanes, threads)));
+    }
+    if kernel.parts.is_none() && bytes <= 4 * ARRAY_REGISTERS {
+        teams.push((Mapping::Thread, 1, 128));
+    }
+    if kernel.parts.is_none() && bytes <= WARP_BYTES {
+        let fitting = order.max(lanes_to_fit(bytes))..=largest.next_power_of_two().min(WARP);
+        let widths = [4, 8, 16, 32].into_iter().filter(|lanes| fitting.contains(lanes));
+        teams.extend(widths.map(|lanes| (Mapping::SubWarp, lanes, 128)));
+    }
+    let busy = |threads: &usize| kernel.parts.is_some() || *threads <= largest;
+    teams.extend([64, 128, 256, 512].into_iter().filter(busy).map(|n| (Mapping::Block, n, n)));
+    teams
+}
