@@ -4,6 +4,7 @@
 //! on no data: a system that fails runs to the end like its neighbours, and reports a status.
 
 mod band_lu;
+pub mod blocked;
 mod cholesky;
 mod cyclic_reduction;
 mod determinant;
@@ -23,6 +24,8 @@ mod tridiagonal;
 mod walk;
 
 pub use matrix::{Band, Core, Matrix};
+
+use blocked::Blocked;
 
 use crate::Schedule;
 use crate::ir::team::{Expr, Var};
@@ -100,6 +103,8 @@ pub enum Routine {
     },
     /// `a → (exponential, status)`.
     Expm,
+    /// A factorisation that no kernel holds, since it is a sequence of kernels.
+    Blocked(Blocked),
 }
 
 /// An operand that is not stored: it writes the expression for any entry (i, j) in its band.
@@ -162,6 +167,8 @@ impl Routine {
             Routine::Eigh { .. } => "eigh",
             Routine::Svd { .. } => "svd",
             Routine::Expm => "expm",
+            Routine::Blocked(Blocked::Lu) => "blocked_lu",
+            Routine::Blocked(Blocked::Cholesky) => "blocked_cholesky",
         }
     }
 
@@ -215,6 +222,7 @@ impl Routine {
                     .collect()
             }
             Routine::Expm => vec![over("exponential", 0), Port::status()],
+            Routine::Blocked(blocked) => blocked.plain().results(operands),
         }
     }
 
@@ -245,6 +253,7 @@ impl Routine {
             Routine::Eigh { vectors } => eigh::flops(a.rows, vectors),
             Routine::Svd { left, right } => svd::flops(a, left, right),
             Routine::Expm => expm::flops(a.densified()),
+            Routine::Blocked(blocked) => blocked.plain().flops(operands),
         }
     }
 
@@ -337,6 +346,7 @@ impl Routine {
                 let status = expm::exponentiate(b, schedule, first);
                 report(b, status);
             }
+            Routine::Blocked(_) => unreachable!("it has kernels of its own"),
         }
     }
 }

@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use super::prove::Known;
-use super::team::{Array, ArrayDecl, Axis, Columns, Expr, Kernel, Kind, Operand, Stmt, Var, Window};
+use super::team::{
+    Array, ArrayDecl, Axis, Columns, Expr, FixedTeam, Kernel, Kind, Operand, Stmt, Var, Window,
+};
 use super::{Binary, Counter, Index, Ty};
 
 /// A kernel under construction. Statements go to the innermost open block.
@@ -23,6 +25,27 @@ impl Default for Builder {
 }
 
 impl Builder {
+    /// Starts a kernel for a [`FixedTeam`].
+    pub fn for_team(workers: usize) -> Builder {
+        let mut b = Builder::default();
+        b.kernel.fixed = Some(FixedTeam { workers, names: Vec::new(), dealt: Vec::new() });
+        b
+    }
+
+    /// Names an index in `0..=most` that is the same for all of a fixed team's work.
+    pub fn name(&mut self, name: &str, value: Index, most: usize) -> Counter {
+        let counter = self.fresh_counter(name);
+        self.kernel.fixed.as_mut().expect("the team is fixed").names.push((counter, value, most));
+        counter
+    }
+
+    /// Declares a local array of which each worker of a fixed team uses only its own rows.
+    pub fn dealt(&mut self, name: &str, ty: Ty, rows: usize, cols: usize) -> Array {
+        let array = self.local(name, ty, rows, cols);
+        self.kernel.fixed.as_mut().expect("the team is fixed").dealt.push(array);
+        array
+    }
+
     /// Declares a local array, whose entries start unwritten.
     pub fn local(&mut self, name: &str, ty: Ty, rows: usize, cols: usize) -> Array {
         let array = Array { id: self.kernel.arrays.len(), ty, rows, cols };

@@ -21,7 +21,9 @@ fn require(holds: bool, fault: impl FnOnce() -> String) -> Checked {
 impl Kernel {
     /// The first rule that the kernel breaks.
     pub fn check(&self) -> Checked {
-        Scope { kernel: self, counters: vec![SYSTEM, PART], vars: Vec::new(), shared: 0 }.block(&self.body)
+        let names = self.fixed.iter().flat_map(|team| &team.names).map(|(counter, ..)| *counter);
+        let counters = [SYSTEM, PART].into_iter().chain(names).collect();
+        Scope { kernel: self, counters, vars: Vec::new(), shared: 0 }.block(&self.body)
     }
 }
 

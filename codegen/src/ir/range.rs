@@ -44,6 +44,9 @@ pub(crate) fn counters(index: &Index) -> Vec<Counter> {
 impl Ranges {
     pub fn of(kernel: &Kernel) -> Ranges {
         let mut ranges = Ranges(Vec::new());
+        for (counter, _, most) in kernel.fixed.iter().flat_map(|team| &team.names) {
+            ranges.set(*counter, 0.into(), (*most).into());
+        }
         for axis in statements(&kernel.body).into_iter().filter_map(Stmt::axis) {
             ranges.set(axis.counter, axis.start.clone(), &axis.end - 1);
         }

@@ -23,6 +23,8 @@ pub struct Kernel {
     pub signature: Signature,
     /// The launch argument that counts the teams of one system, if a long system is shared among several.
     pub parts: Option<usize>,
+    /// Its team, if it is written for one size of GPU block.
+    pub fixed: Option<FixedTeam>,
     /// Local arrays and windows on buffers.
     pub arrays: Vec<ArrayDecl>,
     /// The names of the variables.
@@ -31,6 +33,17 @@ pub struct Kernel {
     pub counters: Vec<String>,
     /// The work.
     pub body: Vec<Stmt>,
+}
+
+/// The team of a kernel that deals out its own work. Its windows are touched where they lie.
+#[derive(Clone, Debug)]
+pub struct FixedTeam {
+    /// How many workers there are: a power of two.
+    pub workers: usize,
+    /// Counters that keep one value for all of a team's work, each with that value and a bound on it.
+    pub names: Vec<(Counter, Index, usize)>,
+    /// The local arrays of which each worker uses only its own rows. With one row each, they are in registers.
+    pub dealt: Vec<Array>,
 }
 
 /// A kernel as its caller sees it. Names are identifiers, though not distinct ones.
@@ -54,7 +67,7 @@ pub struct Signature {
 pub struct Buffer {
     pub name: String,
     pub ty: Ty,
-    /// A buffer is either read or written, never both.
+    /// Only a kernel with a [`FixedTeam`] may also read a buffer that it writes.
     pub written: bool,
 }
 

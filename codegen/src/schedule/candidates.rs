@@ -43,6 +43,8 @@ pub struct Space {
     /// What the model chooses.
     pub default: Schedule,
     on_cpu: bool,
+    /// Whether the kernel is written for its default, and has no other schedule.
+    fixed: bool,
     teams: Vec<Team>,
 }
 
@@ -54,14 +56,15 @@ impl Space {
             Target::Cpu { vector_bytes, .. } => (true, cpu_teams(kernel, vector_bytes, systems)),
             Target::Cuda { .. } => (false, gpu_teams(kernel, &default)),
         };
-        Space { default, on_cpu, teams }
+        Space { default, on_cpu, fixed: kernel.fixed.is_some(), teams }
     }
 
     /// Whether a kernel with this schedule fits the machine, and can be built in a bounded time.
     pub fn admits(&self, schedule: &Schedule) -> bool {
         let default = &self.default;
         let team = |schedule: &Schedule| (schedule.mapping, schedule.lanes, schedule.threads);
-        (team(schedule) == team(default) || self.teams.contains(&team(schedule)))
+        (!self.fixed || schedule == default)
+            && (team(schedule) == team(default) || self.teams.contains(&team(schedule)))
             && schedule.unroll <= MOST_UNROLL.max(default.unroll)
             && (1..=MOST_ACCUMULATORS.max(default.accumulators)).contains(&schedule.accumulators)
             && schedule.panel <= MOST_PANEL.max(default.panel)

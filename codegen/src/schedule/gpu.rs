@@ -51,7 +51,9 @@ pub(super) fn choose(kernel: &Kernel, arch: u32, systems: u64) -> Schedule {
         Schedule { threads: 128, unroll: UNROLL, shared_bytes: shared_bytes(arch), ..Schedule::plain() };
 
     let block = |threads| Schedule { mapping: Mapping::Block, lanes: threads, threads, panel: 8, ..base };
-    if kernel.parts.is_some() {
+    if let Some(team) = &kernel.fixed {
+        block(team.workers)
+    } else if kernel.parts.is_some() {
         block(256)
     } else if registers <= ARRAY_REGISTERS {
         Schedule { mapping: Mapping::Thread, ..base }
@@ -63,6 +65,11 @@ pub(super) fn choose(kernel: &Kernel, arch: u32, systems: u64) -> Schedule {
     } else {
         Schedule { accumulators: 8, ..block((largest / ENTRIES_A_THREAD).clamp(64, 256).next_power_of_two()) }
     }
+}
+
+/// Whether a block's shared memory holds so much live data.
+pub(crate) fn holds_on_chip(bytes: usize, arch: u32) -> bool {
+    bytes <= Schedule { shared_bytes: shared_bytes(arch), ..Schedule::plain() }.room()
 }
 
 impl Schedule {

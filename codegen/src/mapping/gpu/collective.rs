@@ -11,7 +11,7 @@ use crate::ir::{Binary, Index, Ty};
 use crate::schedule::gpu::WARP;
 
 /// The values that a thread can post at once.
-const MAILBOXES: usize = 2;
+pub(super) const MAILBOXES: usize = 2;
 
 /// `value` as lane `from` of each `width` lanes has it.
 pub(super) fn shuffle(value: Expr, from: Expr, width: usize) -> Expr {
@@ -142,7 +142,7 @@ impl Translator<'_> {
     }
 
     /// The memory of one mailbox, which has an entry for each thread.
-    fn mailbox(&mut self, position: usize, ty: Ty) -> usize {
+    pub(super) fn mailbox(&mut self, position: usize, ty: Ty) -> usize {
         let bytes = self.schedule.lanes * Ty::F64.bytes();
         self.layout.mailbox_bytes = self.layout.mailbox_bytes.max((position + 1) * bytes);
         self.layout.spare(&mut self.out, "mailbox", ty, position * bytes)

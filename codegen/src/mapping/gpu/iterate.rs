@@ -6,6 +6,7 @@ use std::slice;
 use super::Translator;
 use super::crew::{Crew, Split};
 use super::guard::{Guard, plain_if};
+use crate::Mapping;
 use crate::ir::analyse::{accesses, outer_folds, statements};
 use crate::ir::loops::{Expr, GpuExpr, GpuStmt, Kind, Stmt, Var};
 use crate::ir::range::{Side, any_leaf, counters};
@@ -65,7 +66,7 @@ impl Translator<'_> {
 
     /// Whether the statement may hold a shuffle or a barrier, so that no thread can branch around it.
     pub(super) fn needs_everyone(&self, stmt: &team::Stmt) -> bool {
-        self.crew.count > 1 || !self.dealt(stmt).is_empty()
+        self.crew.count > 1 || (self.schedule.mapping == Mapping::SubWarp && !self.dealt(stmt).is_empty())
     }
 
     /// Calls `fill` under more guards, which become a branch if they can.

@@ -144,6 +144,10 @@ impl<'a> Translator<'a> {
         out.push(Stmt::Comment(describe(schedule, &launch)));
         let ids = identify(&mut out, &layout, schedule, &launch);
 
+        for (counter, value, limit) in kernel.fixed.iter().flat_map(|team| team.names.clone()) {
+            out.push(Stmt::Gpu(GpuStmt::DefineSmall { counter, value: Expr::index(value), limit }));
+        }
+
         let mut ranges = Ranges::of(kernel);
         ranges.set(ids.lane, 0.into(), (schedule.lanes - 1).into());
         let mut counters = BTreeMap::from([(ids.lane, iterate::Binding::Varying)]);

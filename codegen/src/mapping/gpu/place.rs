@@ -50,9 +50,14 @@ pub(super) fn hopes(kernel: &Kernel, schedule: &Schedule) -> Vec<Home> {
         _ if array.entries() == 1 => Home::Replicated,
         Mapping::Thread if schedule.lanes == 1 => Home::Replicated,
         Mapping::SubWarp if array.rows <= schedule.lanes => Home::Rows,
+        Mapping::Block if is_dealt(kernel, array) && array.rows == schedule.lanes => Home::Rows,
         _ => Home::Memory,
     };
     kernel.arrays.iter().map(|decl| hope(decl.array)).collect()
+}
+
+fn is_dealt(kernel: &Kernel, array: Array) -> bool {
+    kernel.fixed.as_ref().is_some_and(|team| team.dealt.contains(&array))
 }
 
 /// How the copies of an array, one for each system of a tile, lie in one memory. All is in entries.
@@ -85,8 +90,13 @@ impl Padded {
         }
     }
 
+    /// Threads that each work on rows of their own touch one column at once.
+    fn by_columns(array: Array) -> Padded {
+        Padded { row_stride: 1, col_stride: array.rows, ..Padded::dense(array) }
+    }
+
     pub fn is_interleaved(self) -> bool {
-        self.col_stride > 1
+        self.col_stride > 1 && self.system_stride == 1
     }
 
     /// With an odd stride, lanes meet different banks along a row and down a column alike. Systems an odd multiple
@@ -185,7 +195,11 @@ impl Layout {
         let (shared, arrays_bytes) = loop {
             match pack(&on_chip, systems, &lives, 16) {
                 (_, bytes) if bytes > schedule.shared_bytes - RELAY_BYTES => {
-                    off_chip.push(Padded::for_scratch(on_chip.remove(0).array, schedule.lanes));
+                    let array = on_chip.remove(0).array;
+                    off_chip.push(match is_dealt(kernel, array) {
+                        true => Padded::by_columns(array),
+                        false => Padded::for_scratch(array, schedule.lanes),
+                    });
                 }
                 packed => break packed,
             }

@@ -20,7 +20,7 @@ pub(super) fn stage_windows(kernel: &mut Kernel, schedule: &Schedule) {
     let mut body = std::mem::take(&mut kernel.body);
     body.iter_mut().for_each(|stmt| expand_nested_copies(stmt, &mut kernel.counters));
     kernel.body = body;
-    if kernel.parts.is_some() {
+    if kernel.parts.is_some() || kernel.fixed.is_some() {
         return;
     }
     let roomy = peak(kernel, Array::bytes).0 <= schedule.room();

@@ -7,6 +7,7 @@ use super::crew::Crew;
 use super::guard::Guard;
 use super::place::Storage;
 use super::{Translator, iterate};
+use crate::Mapping;
 use crate::ir::loops::{Expr, Kind, Stmt, Var};
 use crate::ir::team::{self, Array};
 use crate::ir::{Binary, Index};
@@ -149,6 +150,9 @@ impl Translator<'_> {
                 let entry = self.out.load(memory, at, 1);
                 if !matches!(self.layout.places[array.id].storage, Storage::Rows) || row == *own {
                     return entry;
+                }
+                if self.schedule.mapping != Mapping::SubWarp {
+                    self.reject(*array);
                 }
                 self.emitted += 1;
                 let name = self.kernel.arrays[array.id].name.clone() + "_theirs";

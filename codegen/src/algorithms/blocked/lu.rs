@@ -1,0 +1,214 @@
+//! Right-looking LU: factor a panel, swap the rows on both sides of it, finish its rows of U, and update the rest.
+//!
+//! A panel's swaps follow one another, so the panel also notes where each of its rows came from. The other columns
+//! then move every row straight to its place.
+
+use super::{Draft, Pass, STRIP, Sums, Tile, WIDTH, Work, before, or_zero, past, substitute, when};
+use crate::algorithms::pivot::{Divisor, unless_zero};
+use crate::algorithms::{Core, Routine};
+use crate::ir::team::{Array, Expr, PART, SYSTEM};
+use crate::ir::{Binary, Builder, Counter, Index, Ty};
+
+const LU: (usize, &str) = (0, "lu");
+const PIVOTS: (usize, &str) = (1, "pivots");
+const SOURCES: (usize, &str) = (2, "sources");
+
+/// The most rows that get a worker each. A taller panel stays in memory.
+const MOST_WORKERS: usize = 512;
+
+pub(super) fn passes(a: Core) -> Vec<Pass> {
+    vec![factor_panel(a), swap_rows(a, Side::Left), swap_rows(a, Side::Right), update(a)]
+}
+
+/// The rows and columns of a panel, and its steps of elimination.
+fn shape(a: Core, panel: usize) -> (usize, usize, usize) {
+    let (rows, cols) = (a.rows - panel * WIDTH, (a.cols - panel * WIDTH).min(WIDTH));
+    (rows, cols, rows.min(cols))
+}
+
+fn factor_panel(a: Core) -> Pass {
+    let header = ["LU with partial pivoting of one panel, which a thread a row holds."];
+    let workers = a.rows.next_power_of_two().clamp(STRIP, MOST_WORKERS);
+    let mut draft = Draft::new("lu_panel", &header, a, workers);
+    let lu = draft.window(LU, a, true);
+    let [pivots, sources] =
+        [PIVOTS, SOURCES].map(|which| draft.window(which, Core::dense(Ty::Int, a.rows, 1), true));
+    let cols = draft.width("cols", a.cols);
+    let steps = if a.rows < a.cols { draft.width("steps", a.rows) } else { cols.clone() };
+    let (b, first) = (&mut draft.b, draft.first);
+    let rows = b.name("rows", Index::from(a.rows) - first, a.rows);
+
+    let height = a.rows.next_multiple_of(STRIP).max(workers);
+    let (panel, origins) = (b.dealt("panel", a.ty, height, WIDTH), b.dealt("origin", Ty::Int, height, 1));
+    let relay = b.local("relay", a.ty, STRIP, WIDTH);
+    let by_strips = |b: &mut Builder, body: &dyn Fn(&mut Builder, &Index)| {
+        b.sequence("strip", 0..height / STRIP, |b, strip| {
+            when(b, [before(strip * STRIP, rows)], |b| body(b, &(strip * STRIP)))
+        });
+    };
+
+    b.comment("Rows reach their threads through shared memory, so that a warp loads adjacent entries");
+    by_strips(b, &|b, top| {
+        b.fill(relay, |b, i, j| {
+            or_zero(b, a.ty, [before(top + i, rows), before(j, &cols)], |_| lu.at(first + top + i, first + j))
+        });
+        b.parallel("i", (top, top + STRIP), |b, i| {
+            b.sequence("j", 0..WIDTH, |b, j| b.store(panel, i, j, relay.at(i - top, j)));
+            b.store(origins, i, 0, Expr::index(first + i));
+        });
+    });
+
+    b.comment("Each step turns the rows left by one entry, so that entry 0 is always in the pivot's column");
+    b.sequence("k", (0, &steps), |b, k| {
+        let p = b.arg_max("p", (k, rows), |i| panel.at(i, 0).abs());
+        b.store(pivots, first + k, 0, Expr::index(first) + p);
+        b.swap_rows(k, p, &[(panel, 0.into()), (origins, 0.into())]);
+        eliminate(b, panel, k, rows);
+    });
+
+    b.comment("Store the rows, and where each came from");
+    by_strips(b, &|b, top| {
+        b.parallel("i", (top, top + STRIP), |b, i| {
+            let turned =
+                |j: Counter| if steps.as_constant().is_some() { j.into() } else { (j + &steps) % WIDTH };
+            b.sequence("j", 0..WIDTH, |b, j| b.store(relay, i - top, turned(j), panel.at(i, j)));
+            when(b, [before(i, rows)], |b| b.store(sources, first + i, 0, origins.at(i, 0)));
+        });
+        b.parallel("i", 0..STRIP, |b, i| {
+            b.parallel("j", 0..WIDTH, |b, j| {
+                let inside = [before(top + i, rows), before(j, &cols)];
+                when(b, inside, |b| b.store(lu, first + top + i, first + j, relay.at(i, j)));
+            });
+        });
+    });
+    // The rows of a tall matrix that no step reaches stay where they are.
+    when(b, [first * -1], |b| {
+        b.parallel("i", a.cols.min(a.rows)..a.rows, |b, i| b.store(pivots, i, 0, Expr::index(i)))
+    });
+
+    draft.finish(|a, panel| {
+        let (rows, cols, steps) = shape(a, panel);
+        let flops = Routine::Lu.flops(&[Core::dense(a.ty, rows, cols)]) as usize;
+        Work { teams: 1, flops, bytes: 2 * rows * cols * a.ty.bytes() + (rows + steps) * Ty::Int.bytes() }
+    })
+}
+
+/// Step `k` of a panel, whose rows have turned `k` times and whose pivot is in row `k`. They turn once more.
+fn eliminate(b: &mut Builder, panel: Array, k: Counter, rows: Counter) {
+    let pivot_row = b.local("pivot_row", panel.ty, 1, WIDTH);
+    b.parallel("i", 0..panel.rows, |b, i| {
+        when(b, [i - k, k - i], |b| {
+            b.sequence("j", 0..WIDTH, |b, j| b.store(pivot_row, 0, j, panel.at(i, j)))
+        });
+    });
+    let divisor = Divisor::reciprocal(b, unless_zero(pivot_row.at(0, 0)));
+    b.parallel("i", (0, rows), |b, i| {
+        let below = b.var("below", Expr::index(i).gt(Expr::index(k)));
+        let l = b.var("l", below.get().select(divisor.divide(panel.at(i, 0)), panel.at(i, 0)));
+        b.sequence("j", 1..WIDTH, |b, j| {
+            let open = below & Expr::index(j + k).lt(WIDTH as f64);
+            b.store(panel, i, j - 1, open.select(panel.at(i, j) - l * pivot_row.at(0, j), panel.at(i, j)));
+        });
+        b.store(panel, i, WIDTH - 1, l);
+    });
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Side {
+    Left,
+    Right,
+}
+
+/// Applies a panel's swaps to the columns on one side of it. Those on the right become rows of U on the way.
+fn swap_rows(a: Core, side: Side) -> Pass {
+    let mut draft = match side {
+        Side::Left => Draft::new("lu_swap", &["A panel's row swaps, in the columns on its left."], a, STRIP),
+        Side::Right => {
+            let header = ["A panel's row swaps, in the columns on its right; then U12 = inv(L11) * A12."];
+            Draft::new("lu_swap_solve", &header, a, STRIP)
+        }
+    };
+    let lu = draft.window(LU, a, true);
+    let [pivots, sources] = [PIVOTS, SOURCES].map(|which| draft.buffer(which, Ty::Int, false));
+    let steps = draft.width("steps", a.rows.min(a.cols));
+    let (b, first) = (&mut draft.b, draft.first);
+    let (start, end) =
+        if side == Side::Left { (0.into(), first.into()) } else { (first + WIDTH, a.cols.into()) };
+    let (left, end): (_, Index) = (b.name("left", PART * STRIP + start, a.cols), end);
+
+    let l = (side == Side::Right).then(|| {
+        let l = b.local("l", a.ty, WIDTH, WIDTH);
+        b.fill(l, |b, i, j| or_zero(b, a.ty, [before(i, &steps)], |_| lu.at(first + i, first + j)));
+        l
+    });
+    let column = b.dealt("column", a.ty, STRIP, WIDTH);
+    b.parallel("own", 0..STRIP, |b, own| {
+        let j = left + own;
+        let fetch =
+            |b: &mut Builder, row: Index| lu.at(b.lookup("source", sources, SYSTEM * a.rows + row), &j);
+        when(b, [before(&j, &end)], |b| {
+            b.comment(
+                "A thread takes a column. It gathers the entries that belong beside the panel's diagonal",
+            );
+            b.sequence("r", 0..WIDTH, |b, r| {
+                let entry = or_zero(b, a.ty, [before(r, &steps)], |b| fetch(b, first + r));
+                b.store(column, own, r, entry);
+            });
+            b.comment("Those that they displace go down to the pivots' rows");
+            b.sequence("r", (0, &steps), |b, r| {
+                let p = b.lookup("p", pivots, SYSTEM * a.rows + first + r);
+                when(b, [p - first - &steps], |b| {
+                    let entry = fetch(b, p.into());
+                    b.store(lu, p, &j, entry);
+                });
+            });
+            if let Some(l) = l {
+                b.comment("Forward substitution");
+                substitute(b, (column, own), l, None);
+            }
+            b.sequence("r", 0..WIDTH, |b, r| {
+                when(b, [before(r, &steps)], |b| b.store(lu, first + r, &j, column.at(own, r)))
+            });
+        });
+    });
+
+    fn moves(a: Core, panel: usize, cols: usize) -> Work {
+        let ((rows, _, steps), teams) = (shape(a, panel), cols.div_ceil(STRIP));
+        let moved = rows.min(2 * steps);
+        // The source of a displaced row may have a sector to itself.
+        let tables = (2 * steps + 8 * (moved - steps)).min(steps + rows) * Ty::Int.bytes();
+        Work { teams, flops: 0, bytes: 2 * moved * cols * a.ty.bytes() + teams * tables }
+    }
+    draft.finish(match side {
+        Side::Left => |a, panel| moves(a, panel, panel * WIDTH),
+        Side::Right => |a, panel| {
+            let (cols, steps) = (past(a.cols, panel), shape(a, panel).2);
+            let Work { teams, bytes, .. } = moves(a, panel, cols);
+            let bytes = bytes + teams * steps * WIDTH * a.ty.bytes();
+            Work { teams, flops: steps * (steps - 1) * cols, bytes }
+        },
+    })
+}
+
+fn update(a: Core) -> Pass {
+    let header = ["The update of all that is below a panel and on its right: A22 -= L21 * U12."];
+    let mut draft = Draft::new("lu_update", &header, a, Tile::WORKERS);
+    let lu = draft.window(LU, a, true);
+    let (b, first) = (&mut draft.b, draft.first);
+    let tile = Tile::of_team(b, first + WIDTH, a.rows, a.cols);
+    let sums = Sums::new(b, a.ty, &|b, i, j| {
+        let (i, j) = tile.place(i, j);
+        or_zero(b, a.ty, tile.has(&i, &j), |_| lu.at(&i, &j))
+    });
+    sums.fold(b, &tile, Binary::Sub, WIDTH, [&|_, i, k| lu.at(i, first + k), &|_, k, j| lu.at(first + k, j)]);
+    sums.each(b, |b, i, j, sum| {
+        let (i, j) = tile.place(i, j);
+        when(b, tile.has(&i, &j), |b| b.store(lu, &i, &j, sum.clone()));
+    });
+    draft.finish(|a, panel| {
+        let (rows, cols) = (past(a.rows, panel), past(a.cols, panel));
+        let operands = WIDTH * (rows * Tile::count(1, cols) + cols * Tile::count(rows, 1));
+        let bytes = (2 * rows * cols + operands) * a.ty.bytes();
+        Work { teams: Tile::count(rows, cols), flops: 2 * WIDTH * rows * cols, bytes }
+    })
+}

@@ -1,0 +1,156 @@
+//! One tile of a product, summed in registers.
+//!
+//! The team brings slices of both operands on chip, and each worker adds their product to a few entries of its own.
+//! Those lie far apart, so that neighbouring workers stay on neighbouring columns.
+
+use crate::algorithms::Entries;
+use crate::ir::team::{Array, Expr, PART};
+use crate::ir::{Binary, Builder, Counter, Index, Ty};
+
+use super::before;
+
+/// The rows and columns of a tile.
+pub const SIDE: usize = 64;
+/// The rows and columns of one worker's entries: 12 loads feed 32 multiply-adds.
+const HIGH: usize = 8;
+const WIDE: usize = 4;
+/// How much of the inner axis is on chip at once.
+const SLICE: usize = 32;
+
+/// The part of a matrix that one team computes.
+pub struct Tile {
+    top: Counter,
+    left: Counter,
+    rows: usize,
+    cols: usize,
+}
+
+impl Tile {
+    /// The workers that a tile takes.
+    pub const WORKERS: usize = SIDE * SIDE / (HIGH * WIDE);
+
+    /// How many tiles cover so many rows and columns.
+    pub fn count(rows: usize, cols: usize) -> usize {
+        rows.div_ceil(SIDE) * cols.div_ceil(SIDE)
+    }
+
+    /// The team's tile, among those that cover a matrix from entry (`start`, `start`) on.
+    pub fn of_team(b: &mut Builder, start: Index, rows: usize, cols: usize) -> Tile {
+        let mut across = (Index::from(cols + SIDE - 1) - &start) / SIDE;
+        if across.as_constant().is_none() {
+            across = b.name("across", across, cols).into();
+        }
+        let top = b.name("top", PART / &across * SIDE + &start, rows - 1);
+        let left = b.name("left", PART % across * SIDE + start, cols - 1);
+        Tile { top, left, rows, cols }
+    }
+
+    /// The test that some of it lies on or below the main diagonal.
+    pub fn reaches_diagonal(&self) -> Index {
+        self.top - self.left
+    }
+
+    /// The matrix's row and column for those of the tile.
+    pub fn place(&self, i: impl Into<Index>, j: impl Into<Index>) -> (Index, Index) {
+        (self.top + i, self.left + j)
+    }
+
+    /// The tests that the matrix has an entry.
+    pub fn has(&self, i: &Index, j: &Index) -> Vec<Index> {
+        vec![before(i, self.rows), before(j, self.cols)]
+    }
+}
+
+/// The running sums of a tile, with a row for each worker.
+#[derive(Clone, Copy)]
+pub struct Sums(Array);
+
+impl Sums {
+    /// Sums that start from `initial`, which is given a row and a column of the tile.
+    pub fn new(b: &mut Builder, ty: Ty, initial: Entries) -> Sums {
+        let sums = Sums(b.dealt("sums", ty, Tile::WORKERS, HIGH * WIDE));
+        b.parallel("worker", 0..Tile::WORKERS, |b, worker| {
+            own_entries(b, worker, |b, slot, i, j| {
+                let value = initial(b, i, j);
+                b.store(sums.0, worker, slot, value);
+            });
+        });
+        sums
+    }
+
+    /// Adds or subtracts the tile's share of `left`·`right`, whose inner axis has the length `depth`.
+    pub fn fold(self, b: &mut Builder, tile: &Tile, op: Binary, depth: usize, [left, right]: [Entries; 2]) {
+        let (sums, ty) = (self.0, self.0.ty);
+        let (near_left, near_right) = (b.local("left", ty, SIDE, SLICE), b.local("right", ty, SLICE, SIDE));
+        b.sequence("slice", 0..depth.div_ceil(SLICE), |b, slice| {
+            b.comment("Bring a slice of each operand on chip, with zeros past their edges");
+            b.fill(near_left, |b, i, k| {
+                let (i, k) = (tile.top + i, slice * SLICE + k);
+                or_zero(b, ty, [before(&i, tile.rows), before(&k, depth)], |b| left(b, &i, &k))
+            });
+            b.fill(near_right, |b, k, j| {
+                let (k, j) = (slice * SLICE + k, tile.left + j);
+                or_zero(b, ty, [before(&k, depth), before(&j, tile.cols)], |b| right(b, &k, &j))
+            });
+            b.comment(format!(
+                "Each thread sums {HIGH}x{WIDE} entries of the {SIDE}x{SIDE} tile in registers"
+            ));
+            b.parallel("worker", 0..Tile::WORKERS, |b, worker| {
+                b.sequence("k", 0..SLICE, |b, k| {
+                    own_entries(b, worker, |b, slot, i, j| {
+                        let term = near_left.at(i, k) * near_right.at(k, j);
+                        b.store(sums, worker, slot, sums.at(worker, slot).binary(op, term));
+                    });
+                });
+            });
+        });
+    }
+
+    /// Calls `take` with each row and column of the tile, and its sum.
+    pub fn each(self, b: &mut Builder, take: impl Fn(&mut Builder, &Index, &Index, Expr)) {
+        b.parallel("worker", 0..Tile::WORKERS, |b, worker| {
+            own_entries(b, worker, |b, slot, i, j| take(b, i, j, self.0.at(worker, slot)));
+        });
+    }
+}
+
+/// Calls `body` for each of a worker's entries, with its place among them, and its row and column in the tile.
+fn own_entries(b: &mut Builder, worker: Counter, body: impl FnOnce(&mut Builder, &Index, &Index, &Index)) {
+    let (down, across) = (SIDE / HIGH, SIDE / WIDE);
+    b.sequence("r", 0..HIGH, |b, r| {
+        b.sequence("c", 0..WIDE, |b, c| {
+            body(b, &(r * WIDE + c), &(r * down + worker / across), &(c * across + worker % across));
+        });
+    });
+}
+
+/// Writes `then` for where no index of `tests` is negative.
+pub fn when(b: &mut Builder, tests: impl IntoIterator<Item = Index>, mut then: impl FnMut(&mut Builder)) {
+    b.branch(tests, |b, holds| {
+        if holds {
+            then(b);
+        }
+    });
+}
+
+/// `value` where no index of `tests` is negative, and elsewhere a zero that reads nothing.
+pub fn or_zero(
+    b: &mut Builder,
+    ty: Ty,
+    tests: impl IntoIterator<Item = Index>,
+    value: impl Fn(&mut Builder) -> Expr,
+) -> Expr {
+    let zero = Expr::literal(ty, 0.0);
+    match b.decide(tests) {
+        Ok(true) => value(b),
+        Ok(false) => zero,
+        Err(tests) => {
+            let entry = b.var("entry", zero);
+            when(b, tests, |b| {
+                let value = value(b);
+                b.assign(entry, value);
+            });
+            entry.get()
+        }
+    }
+}
