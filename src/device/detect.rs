@@ -42,7 +42,7 @@ impl Device {
         }
         let square = core.rows == core.cols;
         let mut found = Findings { band: Band::diagonal(0), symmetric: square, dominant: square };
-        for system in self.entries::<T>(kept.value().node()?)?.chunks(core.stored()) {
+        for system in Device::entries::<T>(kept.value().node()?)?.chunks(core.stored()) {
             found.scan(core, system);
         }
 
@@ -59,11 +59,10 @@ impl Device {
     }
 
     /// The storage of a computed value, on the host.
-    fn entries<T: Real>(&self, computed: &Arc<Node>) -> Result<Vec<T>> {
+    fn entries<T: Real>(computed: &Arc<Node>) -> Result<Vec<T>> {
         let node = if computed.op == Op::Fail { &computed.operands[0] } else { computed };
         let Payload::Leaf(leaf) = &node.payload else { unreachable!("a computed value is stored") };
-        let data = leaf.data_in(self.shared.backend.home(), |_| unreachable!("it was computed here"))?;
-        let data = data.expect("a computed value has data");
+        let data = leaf.original().expect("a computed value has data");
 
         let (mut entries, count) = (Vec::<T>::new(), data.len() / size_of::<T>());
         entries.try_reserve_exact(count).map_err(|_| out_of_memory(data.len()))?;

@@ -5,13 +5,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use ndarray::ArrayD;
+use smallvec::SmallVec;
 
+use super::chunks::Fit;
 use super::outputs::Nodes;
 use super::{Destinations, Device, Outputs, Status};
-use crate::graph::{Bindings, Core, Data, Facts, Home, Leaf, Node, Op, Ty, Type, capture};
+use crate::graph::{Bindings, Data, Home, Node, Op, Type, capture};
 use crate::plan::{self, Blueprint};
 use crate::runtime::Execution;
-use crate::runtime::host::Lent;
+use crate::runtime::host::{Lent, nonzero_bytes};
 use crate::tensor::Value;
 use crate::{Element, Error, ErrorKind, Plan, Result, Tensor};
 
@@ -80,7 +82,8 @@ impl Device {
 
     /// Starts the work now, and gives tensors whose data stays on this device.
     ///
-    /// They keep their facts, their bands and their failures, and hold on to no input.
+    /// They keep their facts, their bands and their failures, and hold on to no input. If the work is past the
+    /// [memory limit](Self::with_memory_limit), they are kept on the host instead.
     pub fn compute<O: Outputs>(&self, outputs: O) -> Result<O::Tensors> {
         let given = outputs.nodes()?;
         let nodes: Nodes = given
@@ -88,31 +91,23 @@ impl Device {
             .map(|node| compact_form(node).pop().map_or(node, |form| &form.operands[0]).clone())
             .collect();
         let (blueprint, bindings) = self.prepare(&nodes)?;
-        // SAFETY: no buffer is supplied.
-        let results = unsafe { self.execution(&blueprint, &bindings)?.run([]) }?;
-        let leaf = |result: usize, ty: Type, facts| {
-            Node::leaf(Leaf::packed(Some(results[result].clone()), ty.batch.len()), ty, facts)
+        // The plan's own band says how it stores a value. Chunks are put together on the host, as the node says.
+        let stored: SmallVec<[_; 2]> = match self.fit(&blueprint, &bindings)? {
+            Fit::Whole(_confined) => {
+                // SAFETY: no buffer is supplied.
+                let results = unsafe { self.execution(&blueprint, &bindings)?.run([]) }?;
+                let cores = blueprint.expanded.outputs.iter().map(|id| blueprint.expanded[*id].ty.core);
+                let statuses = blueprint.statuses.iter().map(|status| status.map(|k| results[k].clone()));
+                results.iter().cloned().zip(statuses).zip(cores).collect()
+            }
+            Fit::InChunks(chunked) => {
+                let kept = chunked.keep(&nodes)?.into_iter().zip(&nodes);
+                kept.map(|(kept, node)| Ok((kept.into_data()?, node.ty.core))).collect::<Result<_>>()?
+            }
         };
-        let kept = nodes.iter().enumerate().map(|(position, node)| {
-            // The plan's own band says how it stored the value.
-            let core = blueprint.expanded[blueprint.expanded.outputs[position]].ty.core;
-            let value = leaf(
-                position,
-                Type { core, ..node.ty.clone() },
-                node.facts.and(blueprint.rewritten.facts[position]),
-            );
-            let stored = match blueprint.statuses[position] {
-                None => value,
-                Some(status) => {
-                    let status = leaf(
-                        status,
-                        Type { core: Core::dense(Ty::Status, 1, 1), ..node.ty.clone() },
-                        Facts::default(),
-                    );
-                    Node::new(Op::Fail, [value, status].map(Arc::new).into())
-                        .expect("their batches are equal")
-                }
-            };
+        let kept = nodes.iter().zip(stored).enumerate().map(|(position, (node, ((value, status), core)))| {
+            let facts = node.facts.and(blueprint.rewritten.facts[position]);
+            let stored = Node::stored(value, status, Type { core, ..node.ty.clone() }, facts);
             let wrap = |inner: Node, form: &Node| {
                 let operands = std::iter::once(Arc::new(inner)).chain(form.operands[1..].iter().cloned());
                 Node::new(form.op.clone(), operands.collect()).expect("the types are as before")
@@ -122,7 +117,7 @@ impl Device {
         Ok(O::tensors(kept))
     }
 
-    fn prepare(&self, nodes: &[Arc<Node>]) -> Result<(Arc<Blueprint>, Bindings)> {
+    pub(super) fn prepare(&self, nodes: &[Arc<Node>]) -> Result<(Arc<Blueprint>, Bindings)> {
         let (program, bindings) = capture(nodes);
         let key = (Arc::new(program), self.options);
         let blueprint = self.shared.plans.get(&key, key.0.terms.len() + PLAN_WEIGHT, || {
@@ -138,7 +133,11 @@ impl Device {
         Ok((blueprint, bindings))
     }
 
-    fn execution<'a>(&'a self, blueprint: &'a Blueprint, bindings: &'a Bindings) -> Result<Execution<'a>> {
+    pub(super) fn execution<'a>(
+        &'a self,
+        blueprint: &'a Blueprint,
+        bindings: &'a Bindings,
+    ) -> Result<Execution<'a>> {
         let threads = self.threads.as_ref().map_err(Error::clone)?.as_deref();
         Ok(Execution {
             blueprint,
@@ -157,14 +156,13 @@ impl Device {
         regions: &mut [&mut [MaybeUninit<u8>]],
     ) -> Result<Status> {
         let (blueprint, bindings) = prepared;
-        let expected =
-            blueprint.results.iter().map(|result| blueprint.buffers[*result].bytes.eval(&bindings.extents));
-        if !expected.zip(&*regions).all(|(bytes, region)| bytes as usize == region.len()) {
-            return Err(Error::new(
-                ErrorKind::Shape,
-                "the plan's results do not have the size of its outputs",
-            ));
-        }
+        blueprint.check_sizes(&bindings.extents, regions.iter().map(|region| region.len()))?;
+        let _confined = match self.fit(blueprint, bindings)? {
+            Fit::Whole(confined) => confined,
+            Fit::InChunks(chunked) => {
+                return Status::new(nodes, chunked.fill(nodes, regions)?.into_iter().map(Ok));
+            }
+        };
         let in_place = if self.shared.backend.home() == Home::HOST { regions.len() } else { 0 };
         // SAFETY: the regions have their results' sizes and are ours, and `results` is dropped before they are used.
         let results = unsafe {
@@ -177,12 +175,8 @@ impl Device {
             .zip(&results)
             .skip(in_place)
             .try_for_each(|(region, result)| result.read(region))?;
-        Status::read(
-            nodes
-                .iter()
-                .zip(&blueprint.statuses)
-                .map(|(node, status)| (&node.ty, status.map(|k| &*results[k]))),
-        )
+        let codes = |status: &Option<usize>| status.map_or(Ok(None), |k| nonzero_bytes(&*results[k]));
+        Status::new(nodes, blueprint.statuses.iter().map(codes))
     }
 }
 

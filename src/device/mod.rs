@@ -1,5 +1,6 @@
 //! [`Device`]: where expressions are planned and run.
 
+mod chunks;
 mod detect;
 mod evaluate;
 mod open;
@@ -48,6 +49,7 @@ pub struct Device {
     options: Options,
     /// The device's own threads, if it has asked for some; a failure to start them surfaces when they are needed.
     threads: Result<Option<Arc<ThreadPool>>>,
+    memory_limit: Option<usize>,
 }
 
 struct Shared {
@@ -72,7 +74,7 @@ impl Device {
     pub(crate) fn new(backend: Arc<dyn Backend>) -> Device {
         let options = Options { target: backend.target(), rewriting: true, fusion: true };
         let shared = Shared { backend, plans: Cache::new(PLANNED_OPERATIONS), counters: Counters::default() };
-        Device { shared: Arc::new(shared), options, threads: Ok(None) }
+        Device { shared: Arc::new(shared), options, threads: Ok(None), memory_limit: None }
     }
 
     /// The same device, computing each formula as it is written if `false`. Promises still hold.
@@ -100,6 +102,24 @@ impl Device {
             _ => Err(refuse(&format_args!("the limit is {MAX_THREADS}"))),
         };
         Device { threads, ..self.clone() }
+    }
+
+    /// The same device, taking at most this many bytes of its memory for one call. A larger batch runs in chunks.
+    ///
+    /// On a CPU that is what a call needs beside its inputs and outputs, and by default has no bound. On a GPU it
+    /// includes their copies, and is never more than what is free. If one system does not fit, that is an error.
+    ///
+    /// ```
+    /// use fusemat::{Device, Scalar, ndarray::Array};
+    ///
+    /// let x = Scalar::new(Array::linspace(0.0, 1.0, 100_001));
+    /// let squares = &x * &x;
+    /// let shares = Device::cpu().with_memory_limit(80_000).eval(&(&squares / squares.sum_batch()))?;
+    /// assert!((shares.sum() - 1.0f64).abs() < 1e-12);
+    /// # Ok::<(), fusemat::Error>(())
+    /// ```
+    pub fn with_memory_limit(&self, bytes: usize) -> Device {
+        Device { memory_limit: Some(bytes), ..self.clone() }
     }
 
     /// Waits for all that [`compute`](Self::compute) has started, and reports any error that it met.

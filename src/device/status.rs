@@ -1,11 +1,11 @@
 //! Which systems failed, and why.
 
 use std::fmt;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::graph::{Data, Type};
-use crate::runtime::host::nonzero_bytes;
+use crate::graph::Node;
 use crate::{Error, ErrorKind, FailureKind, Result};
 
 /// The failures of one evaluation.
@@ -32,16 +32,17 @@ pub struct Failure {
 }
 
 impl Status {
-    /// Reads each output's status, if it has one.
-    pub(super) fn read<'a>(
-        outputs: impl Iterator<Item = (&'a Type, Option<&'a dyn Data>)>,
+    /// Each output comes with its codes, if any of its systems has failed.
+    pub(super) fn new(
+        outputs: &[Arc<Node>],
+        codes: impl Iterator<Item = Result<Option<Vec<u8>>>>,
     ) -> Result<Status> {
         let mut reports = Vec::new();
-        for (output, (ty, data)) in outputs.enumerate() {
-            if let Some(codes) = data.map(nonzero_bytes).transpose()?.flatten() {
+        for (output, (node, codes)) in outputs.iter().zip(codes).enumerate() {
+            if let Some(codes) = codes? {
                 reports.push(Report {
                     output,
-                    batch: ty.batch.iter().map(|extent| extent.typical()).collect(),
+                    batch: node.ty.batch.iter().map(|extent| extent.typical()).collect(),
                     codes,
                 });
             }

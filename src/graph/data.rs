@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::mem::MaybeUninit;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use smallvec::SmallVec;
 
@@ -14,6 +14,8 @@ pub struct Home(pub u64);
 
 impl Home {
     pub const HOST: Home = Home(0);
+    /// Of data that lies in pieces, which no kernel can reach until it has been read.
+    pub const NOWHERE: Home = Home(u64::MAX);
 }
 
 /// A block of bytes in some memory. Once written, it does not change.
@@ -28,6 +30,15 @@ pub trait Data: Any + Send + Sync {
 
     /// Copies all of it to the host, waiting for the kernels that write it.
     fn read(&self, into: &mut [MaybeUninit<u8>]) -> Result<()>;
+}
+
+impl dyn Data {
+    /// Its bytes, if they are on the host.
+    pub fn on_host(&self) -> Option<&[MaybeUninit<u8>]> {
+        let start = || std::ptr::with_exposed_provenance(self.address() as usize);
+        // SAFETY: the data is on the host, has this length, and does not change once it is handed on.
+        (self.home() == Home::HOST).then(|| unsafe { std::slice::from_raw_parts(start(), self.len()) })
+    }
 }
 
 /// A block in the host's memory.
@@ -76,15 +87,28 @@ impl Leaf {
         Leaf::new(data, (0..batch_axes + 2).map(|axis| (axis, false)))
     }
 
+    fn copies(&self) -> MutexGuard<'_, SmallVec<[Arc<dyn Data>; 1]>> {
+        self.copies.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The data where it came from. `None` for a placeholder.
+    pub fn original(&self) -> Option<Arc<dyn Data>> {
+        self.copies().first().cloned()
+    }
+
+    pub fn is_in(&self, home: Home) -> bool {
+        self.copies().iter().any(|copy| copy.home() == home)
+    }
+
     /// The data in `home`, made by `transfer` the first time it is needed there. `None` for a placeholder.
     pub fn data_in(
         &self,
         home: Home,
-        transfer: impl FnOnce(&dyn Data) -> Result<Arc<dyn Data>>,
+        transfer: impl FnOnce(&Arc<dyn Data>) -> Result<Arc<dyn Data>>,
     ) -> Result<Option<Arc<dyn Data>>> {
-        let mut copies = self.copies.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut copies = self.copies();
         if let Some(original) = copies.first().filter(|_| copies.iter().all(|copy| copy.home() != home)) {
-            let copy = transfer(&**original)?;
+            let copy = transfer(original)?;
             copies.push(copy);
         }
         Ok(copies.iter().find(|copy| copy.home() == home).cloned())

@@ -8,6 +8,7 @@
 
 mod capture;
 pub mod cost;
+mod cut;
 mod data;
 mod facts;
 mod formula;
@@ -21,8 +22,11 @@ mod scopes;
 pub mod sparse;
 mod strided;
 mod types;
+mod walk;
+mod window;
 
 pub use capture::{Bindings, capture};
+pub use cut::Cutter;
 pub use data::{Data, Home, HostData, Leaf};
 pub use facts::{Facts, Structure};
 pub use method::{Algorithm, Method};
@@ -33,6 +37,8 @@ pub use scale::{SMALL, Sharing};
 pub use scopes::Scopes;
 pub use strided::Strided;
 pub use types::{Batch, Extent, MAX_AXES, MAX_SIDE, Size, Type};
+pub use walk::{fold, substitute, unkeyed};
+pub use window::Window;
 
 pub use fusemat_codegen::algorithms::{Band, Core, Routine};
 pub use fusemat_codegen::ir::{Binary, Ty, Unary};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Core, Facts, Leaf, Op, Ty, Type};
+use super::{Core, Data, Facts, Leaf, Op, Ty, Type};
 use crate::Result;
 
 /// An operation applied to operands.
@@ -36,6 +36,16 @@ impl Node {
 
     pub fn leaf(leaf: Leaf, ty: Type, facts: Facts) -> Node {
         Node { op: Op::Leaf, operands: SmallVec::new(), ty, facts, payload: Payload::Leaf(Arc::new(leaf)) }
+    }
+
+    /// A result in row-major storage, which has failed where its status says so.
+    pub fn stored(value: Arc<dyn Data>, status: Option<Arc<dyn Data>>, ty: Type, facts: Facts) -> Node {
+        let leaf = |data, ty: Type, facts| Node::leaf(Leaf::packed(Some(data), ty.batch.len()), ty, facts);
+        let Some(status) = status else { return leaf(value, ty, facts) };
+        let status =
+            leaf(status, Type { core: Core::dense(Ty::Status, 1, 1), ..ty.clone() }, Facts::default());
+        Node::new(Op::Fail, [leaf(value, ty, facts), status].map(Arc::new).into())
+            .expect("their batches are equal")
     }
 
     pub fn constant(ty: Ty, value: f64) -> Node {

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use fusemat_codegen::Target;
+use fusemat_codegen::{Launch, Target};
+use rayon::ThreadPool;
 
 use crate::graph::{Data, Home};
 use crate::runtime::{Backend, Call};
@@ -38,6 +39,12 @@ impl Backend for Planner {
 
     fn allocate(&self, _: usize) -> Result<Arc<dyn Data>> {
         self.refuse()
+    }
+
+    fn confine(&self, _: Option<usize>) {}
+
+    fn most_at_once(&self, _: &Launch, _: Option<&ThreadPool>) -> usize {
+        1
     }
 
     fn fetch(&self, _: &dyn Data) -> Result<Arc<dyn Data>> {

@@ -2,19 +2,27 @@
 
 use std::mem::MaybeUninit;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use fusemat_codegen::Code;
 
 pub use crate::runtime::simulator::{Counts, KernelCounts, Shape, Traffic};
 
-use crate::runtime::gpu::{Driver, Gpu, Properties};
+use crate::runtime::gpu::{Driver, Gpu, Lane, Properties};
 use crate::runtime::simulator::Simulator;
 use crate::{Device, Profile, Result};
 
 /// The kernels of a profile, in the order of their first launches.
 pub fn kernels(profile: &Profile) -> &[KernelCounts] {
     &profile.kernels
+}
+
+/// A simulator, and a function that gives the most memory that it has held, idle or in use.
+pub fn metered() -> (Device, impl Fn() -> usize) {
+    let edited = Arc::new(Edited { simulator: Simulator::new(false), ..Edited::new(str::to_string) });
+    let device = Device::new(Arc::new(Gpu::new(edited.clone())));
+    (device, move || edited.properties().memory_bytes.saturating_sub(edited.least_free.load(Relaxed)))
 }
 
 type EditSource = dyn Fn(&str) -> String + Send + Sync;
@@ -25,12 +33,15 @@ pub struct Edited {
     simulator: Simulator,
     source: Box<EditSource>,
     shape: Box<EditShape>,
+    /// The least memory that has been free.
+    least_free: AtomicUsize,
 }
 
 impl Edited {
     /// One that changes only the source.
     pub fn new(source: impl Fn(&str) -> String + Send + Sync + 'static) -> Edited {
-        Edited { simulator: Simulator::new(true), source: Box::new(source), shape: Box::new(|_| ()) }
+        let (source, shape, least_free) = (Box::new(source), Box::new(|_: &mut Shape| ()), usize::MAX.into());
+        Edited { simulator: Simulator::new(true), source, shape, least_free }
     }
 
     /// The same, changing each launch too.
@@ -58,8 +69,14 @@ impl Driver for Edited {
         self.simulator.properties()
     }
 
+    fn free_bytes(&self) -> Result<usize> {
+        self.simulator.free_bytes()
+    }
+
     fn allocate(&self, bytes: usize) -> Result<Option<u64>> {
-        self.simulator.allocate(bytes)
+        let address = self.simulator.allocate(bytes)?;
+        self.least_free.fetch_min(self.free_bytes()?, Relaxed);
+        Ok(address)
     }
 
     fn renew(&self, address: u64, len: usize) {
@@ -71,14 +88,14 @@ impl Driver for Edited {
         unsafe { self.simulator.free(address) }
     }
 
-    unsafe fn upload(&self, address: u64, bytes: &[MaybeUninit<u8>]) -> Result<()> {
+    unsafe fn upload(&self, lane: Lane, address: u64, bytes: &[MaybeUninit<u8>]) -> Result<()> {
         // SAFETY: the contract is the same.
-        unsafe { self.simulator.upload(address, bytes) }
+        unsafe { self.simulator.upload(lane, address, bytes) }
     }
 
-    unsafe fn download(&self, address: u64, bytes: &mut [MaybeUninit<u8>]) -> Result<()> {
+    unsafe fn download(&self, lane: Lane, address: u64, bytes: &mut [MaybeUninit<u8>]) -> Result<()> {
         // SAFETY: the contract is the same.
-        unsafe { self.simulator.download(address, bytes) }
+        unsafe { self.simulator.download(lane, address, bytes) }
     }
 
     fn load(&self, code: &Code) -> Result<Self::Kernel> {

@@ -21,6 +21,7 @@ use crate::expand::{expand, share_recurrences};
 use crate::fuse::{Buffer, BufferId, fuse};
 use crate::graph::Program;
 use crate::rewrite::{self, Rewritten};
+use crate::{Error, ErrorKind, Result};
 
 /// All that a plan depends on, beside its program and its schedules.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -43,6 +44,24 @@ pub struct Blueprint {
     pub results: Vec<BufferId>,
     /// For each output that can fail, the position of its status in `results`.
     pub statuses: Vec<Option<usize>>,
+}
+
+impl Blueprint {
+    /// The input slots that its steps read.
+    pub fn inputs(&self) -> impl Iterator<Item = usize> {
+        self.buffers.iter().filter_map(|buffer| buffer.input)
+    }
+
+    /// Checks that the first results take these many bytes.
+    pub fn check_sizes(&self, extents: &[usize], bytes: impl Iterator<Item = usize>) -> Result<()> {
+        let mut results = self.results.iter().map(|result| &self.buffers[*result].bytes).zip(bytes);
+        match results.all(|(own, bytes)| own.eval(extents) as usize == bytes) {
+            true => Ok(()),
+            false => {
+                Err(Error::new(ErrorKind::Shape, "the plan's results do not have the size of its outputs"))
+            }
+        }
+    }
 }
 
 pub fn plan(program: &Arc<Program>, options: Options, schedules: &Schedules) -> Blueprint {

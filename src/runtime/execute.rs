@@ -82,7 +82,7 @@ impl Execution<'_> {
 
     fn input(&self, slot: usize) -> Result<Arc<dyn Data>> {
         let data =
-            self.bindings.inputs[slot].data_in(self.backend.home(), |data| self.backend.fetch(data))?;
+            self.bindings.inputs[slot].data_in(self.backend.home(), |data| self.backend.fetch(&**data))?;
         data.ok_or_else(|| {
             Error::new(
                 ErrorKind::Argument,

@@ -5,8 +5,9 @@ use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 use std::sync::{Arc, Mutex};
 
+use super::allowance::Allowance;
 use super::cache::lock;
-use crate::graph::{Data, Home, HostData};
+use crate::graph::{Data, HostData};
 use crate::{Error, ErrorKind, Result};
 
 /// The most that a pool keeps idle. Fresh pages cost several times the work of a kernel that fills them.
@@ -23,9 +24,8 @@ pub fn out_of_memory(bytes: usize) -> Error {
 pub fn nonzero_bytes(data: &dyn Data) -> Result<Option<Vec<u8>>> {
     // An `or` vectorises where a search would not.
     let any = |bytes: &[u8]| bytes.iter().fold(0, |any, byte| any | byte) != 0;
-    let start = ptr::with_exposed_provenance(data.address() as usize);
-    // SAFETY: the data is on the host, where its kernel has finished writing it.
-    if data.home() == Home::HOST && !any(unsafe { std::slice::from_raw_parts(start, data.len()) }) {
+    // SAFETY: on the host, its kernel has finished writing it.
+    if data.on_host().is_some_and(|bytes| !any(unsafe { bytes.assume_init_ref() })) {
         return Ok(None);
     }
     let mut bytes = Vec::new();
@@ -34,6 +34,13 @@ pub fn nonzero_bytes(data: &dyn Data) -> Result<Option<Vec<u8>>> {
     // SAFETY: `read` has written these bytes.
     unsafe { bytes.set_len(data.len()) };
     Ok(any(&bytes).then_some(bytes))
+}
+
+/// A copy on the host, which belongs to no device's pool.
+pub fn staged(data: &dyn Data) -> Result<Arc<dyn Data>> {
+    let mut block = Pool::default().allocate(data.len())?;
+    data.read(block.bytes_mut())?;
+    Ok(Arc::new(block))
 }
 
 /// Asks for huge pages under a large fresh block, which cuts its page faults by a factor of 512.
@@ -80,9 +87,30 @@ impl Drop for Allocation {
     }
 }
 
-/// Idle blocks, oldest first.
+#[derive(Default)]
+struct Idle {
+    /// Oldest first.
+    blocks: Vec<Allocation>,
+    allowance: Allowance,
+}
+
+impl Idle {
+    fn bytes(&self) -> usize {
+        self.blocks.iter().map(|allocation| allocation.layout.size()).sum()
+    }
+
+    /// Frees the oldest blocks until the rest are within `bytes` and all other bounds.
+    fn trim(&mut self, bytes: usize) {
+        while !self.blocks.is_empty()
+            && (self.blocks.len() > IDLE_BLOCKS || self.bytes() > bytes || self.allowance.is_overdrawn())
+        {
+            self.allowance.give_back(self.blocks.remove(0).layout.size());
+        }
+    }
+}
+
 #[derive(Clone, Default)]
-pub struct Pool(Arc<Mutex<Vec<Allocation>>>);
+pub struct Pool(Arc<Mutex<Idle>>);
 
 /// A block that returns to its pool.
 pub struct Block {
@@ -94,15 +122,23 @@ pub struct Block {
 impl Pool {
     pub fn allocate(&self, len: usize) -> Result<Block> {
         let mut idle = lock(&self.0);
-        let fits = |allocation: &Allocation| {
-            (len..=len.saturating_add(len / 4 + ALIGNMENT)).contains(&allocation.layout.size())
-        };
-        let allocation = idle.iter().rposition(fits).map(|position| idle.remove(position));
-        let allocation = allocation.or_else(|| Allocation::new(len)).or_else(|| {
-            idle.clear();
-            Allocation::new(len)
+        let fitting = len..=idle.allowance.loosest_fit(len.max(1), len / 4 + ALIGNMENT);
+        let reused = idle.blocks.iter().rposition(|allocation| fitting.contains(&allocation.layout.size()));
+        let allocation = reused.map(|position| idle.blocks.remove(position)).or_else(|| {
+            idle.allowance.take(len);
+            [IDLE_BYTES, 0].into_iter().find_map(|kept| {
+                idle.trim(kept);
+                Allocation::new(len)
+            })
         });
         Ok(Block { allocation: Some(allocation.ok_or_else(|| out_of_memory(len))?), len, pool: self.clone() })
+    }
+
+    /// As [`Backend::confine`](super::Backend::confine).
+    pub fn confine(&self, limit: Option<usize>) {
+        let mut idle = lock(&self.0);
+        idle.allowance = Allowance::new(limit, idle.bytes());
+        idle.trim(IDLE_BYTES);
     }
 }
 
@@ -120,12 +156,10 @@ impl Block {
 impl Drop for Block {
     fn drop(&mut self) {
         let mut idle = lock(&self.pool.0);
-        idle.extend(self.allocation.take().filter(|allocation| allocation.layout.size() <= IDLE_BYTES));
-        while idle.len() > IDLE_BLOCKS
-            || idle.iter().map(|allocation| allocation.layout.size()).sum::<usize>() > IDLE_BYTES
-        {
-            idle.remove(0);
-        }
+        // One that is too large to keep goes first, so that it does not push out the others.
+        let position = if self.len > IDLE_BYTES { 0 } else { idle.blocks.len() };
+        idle.blocks.splice(position..position, self.allocation.take());
+        idle.trim(IDLE_BYTES);
     }
 }
 

@@ -1,22 +1,27 @@
 //! Carries out plans. Only this part of the library touches devices, clocks, threads and files.
 
+mod allowance;
 pub mod cache;
 pub mod compiler;
 pub mod cpu;
 pub mod cuda;
 pub mod disk;
 mod execute;
+mod footprint;
 pub mod gpu;
 pub mod host;
 pub mod simulator;
 
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use fusemat_codegen::Target;
+use fusemat_codegen::{Launch, Target};
 use rayon::ThreadPool;
 
+pub use allowance::Confined;
 pub use execute::Execution;
+pub use footprint::Footprint;
 
 use crate::Result;
 use crate::graph::{Data, Home};
@@ -45,6 +50,20 @@ pub struct Call<'a> {
     pub counters: &'a Counters,
 }
 
+/// Transfers that go on while a backend's kernels run. They wait only for the work before the last fence, and
+/// have finished when they return.
+pub trait Conveyor {
+    fn fence(&self) -> Result<()>;
+
+    /// # Safety
+    /// `block` must be the backend's, the caller's to write, as long as `data`, and unused since the fence.
+    unsafe fn upload(&self, block: &dyn Data, data: &dyn Data) -> Result<()>;
+
+    /// # Safety
+    /// `block` must be the backend's, as long as `into`, and not written since the fence.
+    unsafe fn download(&self, block: &dyn Data, into: &mut [MaybeUninit<u8>]) -> Result<()>;
+}
+
 /// A place where kernels run. Its work happens in the order in which it was asked for.
 pub trait Backend: Send + Sync {
     /// What it is, for people.
@@ -57,6 +76,21 @@ pub trait Backend: Send + Sync {
 
     /// Unwritten memory, aligned to at least 64 bytes.
     fn allocate(&self, bytes: usize) -> Result<Arc<dyn Data>>;
+
+    /// How many more bytes it can allocate. An answer of at least `wanted` may be too low, if that is quicker.
+    fn free_bytes(&self, _wanted: usize) -> Result<usize> {
+        Ok(usize::MAX)
+    }
+
+    /// Keeps idle memory and what is allocated from now on within `limit` together, or ends that.
+    fn confine(&self, limit: Option<usize>);
+
+    /// The most teams of a launch that hold scratch memory at once.
+    fn most_at_once(&self, launch: &Launch, threads: Option<&ThreadPool>) -> usize;
+
+    fn conveyor(&self) -> Option<&dyn Conveyor> {
+        None
+    }
 
     /// A copy of data that lives in another memory.
     fn fetch(&self, data: &dyn Data) -> Result<Arc<dyn Data>>;

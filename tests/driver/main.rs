@@ -161,13 +161,34 @@ on!(WORKING, fn a_kernel_asks_once_for_large_shared_memory(stand_in) {
 on!(WORKING, fn the_device_works_after_running_out_of_memory(stand_in) {
     stand_in.set("memory_bytes", 4 * MEBIBYTE as i64);
     let device = Device::cuda(0).unwrap();
-    let error = round_trip(&device, &numbers(0, 3 * MEBIBYTE)).unwrap_err();
+    let error = device.eval(&-Vector::new(numbers(0, 3 * MEBIBYTE))).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Limit);
-    assert!(error.to_string().contains("out of memory: no room for 3145728 more bytes"), "{error}");
+    assert!(error.to_string().contains("needs 6291456 bytes, and it can spare 3932160"), "{error}");
     round_trip(&device, &numbers(0, MEBIBYTE / 4)).unwrap();
     // This needs all of the memory, and so what the pool has kept.
     assert!(stand_in.get("used_bytes") > 0);
     round_trip(&device, &numbers(0, 2 * MEBIBYTE)).unwrap();
+});
+
+on!(WORKING, fn a_batch_beyond_free_memory_runs_in_chunks_that_overlap(stand_in) {
+    stand_in.set("memory_bytes", MEBIBYTE as i64);
+    let device = Device::cuda(0).unwrap();
+    round_trip(&device, &numbers(0, 10 * MEBIBYTE)).unwrap();
+    // Only the first two chunks' inputs and the last one's results travel while no kernel is queued.
+    let overlapped = stand_in.get("overlapped_bytes") as usize;
+    assert!(overlapped > 19 * MEBIBYTE, "{overlapped}");
+    let allocations = stand_in.take_calls().iter().filter(|call| *call == "cuMemAlloc_v2").count();
+    assert!(allocations < 10 && device.stats().launches > 40, "{allocations} for {:?}", device.stats());
+    drop(device);
+    stand_in.assert_nothing_is_held("after the chunks");
+});
+
+on!(WORKING, fn a_memory_limit_holds_with_idle_memory_counted(stand_in) {
+    let device = Device::cuda(0).unwrap().with_memory_limit(MEBIBYTE);
+    for k in 1..=12 {
+        round_trip(&device, &numbers(k, k * k * 16_000)).unwrap();
+    }
+    assert!((MEBIBYTE / 2..=MEBIBYTE).contains(&(stand_in.get("most_used_bytes") as usize)));
 });
 
 on!(WORKING, fn idle_memory_is_bounded(stand_in) {
@@ -183,6 +204,7 @@ on!(WORKING, fn every_injected_error_is_returned_and_nothing_leaks(stand_in) {
     let data = numbers(0, 4 * MEBIBYTE + 8);
     let workout = |device: &mut Option<Device>| {
         let device = device.insert(Device::cuda(0)?);
+        round_trip(&device.with_memory_limit(4096), &numbers(0, 2560))?;
         round_trip(device, &data)?;
         device.compute(&solve(1, 100))?;
         device.synchronize()
@@ -209,7 +231,7 @@ on!(WORKING, fn every_injected_error_is_returned_and_nothing_leaks(stand_in) {
 on!(WORKING, fn an_error_while_closing_stops_no_other_release(stand_in) {
     let open = || {
         let device = Device::cuda(0).unwrap();
-        round_trip(&device, &numbers(0, 80)).unwrap();
+        round_trip(&device.with_memory_limit(1024), &numbers(0, 800)).unwrap();
         stand_in.take_calls();
         device
     };

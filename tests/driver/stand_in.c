@@ -16,7 +16,7 @@ enum { MOST = 1 << 14 };
 int64_t gpus = 2, driver_version = 13000, arch = 90, max_blocks = INT32_MAX, memory_bytes = 1ll << 30;
 int64_t calls_until_error = -1;
 // The test reads these.
-int64_t live_objects, used_bytes, last_blocks, last_shared_bytes, last_arch, last_argument_count;
+int64_t most_used_bytes, overlapped_bytes, live_objects, used_bytes, last_blocks, last_shared_bytes, last_arch, last_argument_count;
 int64_t last_arguments[512];
 static char calls[1 << 20];
 static size_t calls_len;
@@ -53,7 +53,7 @@ int current_contexts(void) { return contexts_pushed; }
 // Objects. A handle is the address of an object's bytes.
 
 typedef enum { DEVICE = 1, PINNED, STREAM, EVENT, MODULE, PROGRAM } Kind;
-typedef struct { Kind kind; char *bytes; size_t len; int64_t value; } Object;
+typedef struct { Kind kind; char *bytes; size_t len; int64_t value; void *stream; } Object;
 static Object objects[MOST];
 
 static void *create(Kind kind, size_t len, const char *text) {
@@ -72,24 +72,38 @@ static Object *find(Kind kind, const char *start, size_t len) {
     return object;
 }
 
-// The queue.
+// The queue, which holds the work of all the streams. Work that waits for an event names its stream and its end.
 
-typedef struct { char *to, *from, *module; size_t len; } Work;
+typedef struct { char *to, *from, *module; size_t len; void *awaited; int64_t until; void *stream; int done; } Work;
 static Work queue[MOST];
 static int64_t queued, finished;
 
 static int enqueue(void *stream, Work work) {
     find(STREAM, stream, 1);
     REQUIRE(queued - finished < MOST);
+    work.stream = stream;
     queue[queued++ % MOST] = work;
     return SUCCESS;
 }
 
-static int run_until(int64_t end) {
-    for (; finished < end; finished++) {
-        Work *work = &queue[finished % MOST];
-        memmove(work->to, work->from, work->len);
+// Whether a stream other than this one has a kernel to run.
+static int busy_beside(void *stream) {
+    for (int64_t k = finished; k < queued; k++)
+        if (queue[k % MOST].module && !queue[k % MOST].done && queue[k % MOST].stream != stream) return 1;
+    return 0;
+}
+
+// Runs one stream's work, or with none, everyone's.
+static int run_until(void *stream, int64_t end) {
+    for (int64_t k = finished; k < end; k++) {
+        Work *work = &queue[k % MOST];
+        if (work->done || (stream && work->stream != stream)) continue;
+        if (work->awaited) run_until(work->awaited, work->until);
+        else memmove(work->to, work->from, work->len);
+        if (!work->module && busy_beside(work->stream)) overlapped_bytes += work->len;
+        work->done = 1;
     }
+    while (finished < queued && queue[finished % MOST].done) finished++;
     return SUCCESS;
 }
 
@@ -99,6 +113,7 @@ static int destroy(Kind kind, char *handle, int injected) {
     REQUIRE(object->bytes == handle && (kind == PROGRAM || contexts_pushed > 0));
     for (int64_t k = finished; k < queued; k++) {
         Work *work = &queue[k % MOST];
+        if (work->done) continue;
         REQUIRE(work->module != handle);
         REQUIRE((size_t)(work->to - handle) >= object->len && (size_t)(work->from - handle) >= object->len);
     }
@@ -139,18 +154,28 @@ int cuCtxPushCurrent_v2(void *context) {
 int cuCtxPopCurrent_v2(void **context) { REQUIRE(contexts_pushed-- > 0); *context = &retained; return SUCCESS; }
 
 int cuStreamCreate(void **stream, unsigned flags) { IN_CONTEXT; *stream = create(STREAM, 1, 0); return SUCCESS; }
-int cuStreamSynchronize(void *stream) { IN_CONTEXT; if (stream) find(STREAM, stream, 1); return run_until(queued); }
+int cuStreamSynchronize(void *stream) { IN_CONTEXT; if (stream) find(STREAM, stream, 1); return run_until(stream, queued); }
 int cuStreamDestroy_v2(void *stream) { BEGIN; return destroy(STREAM, stream, injected); }
 
 int cuEventCreate(void **event, unsigned flags) { IN_CONTEXT; *event = create(EVENT, 1, 0); return SUCCESS; }
-int cuEventRecord(void *event, void *stream) { IN_CONTEXT; find(EVENT, event, 1)->value = queued; return SUCCESS; }
-int cuEventSynchronize(void *event) { IN_CONTEXT; return run_until(find(EVENT, event, 1)->value); }
+int cuEventRecord(void *event, void *stream) {
+    IN_CONTEXT;
+    find(EVENT, event, 1)->value = queued, find(EVENT, event, 1)->stream = stream;
+    return SUCCESS;
+}
+int cuEventSynchronize(void *event) { IN_CONTEXT; return run_until(find(EVENT, event, 1)->stream, find(EVENT, event, 1)->value); }
+int cuStreamWaitEvent(void *stream, void *event, unsigned flags) {
+    IN_CONTEXT;
+    return enqueue(stream, (Work){.awaited = find(EVENT, event, 1)->stream, .until = find(EVENT, event, 1)->value});
+}
 int cuEventDestroy_v2(void *event) { BEGIN; return destroy(EVENT, event, injected); }
 
+int cuMemGetInfo_v2(size_t *left, size_t *all) { IN_CONTEXT; *left = (*all = memory_bytes) - used_bytes; return SUCCESS; }
 int cuMemAlloc_v2(void **address, size_t len) {
     IN_CONTEXT;
     if (len > memory_bytes - used_bytes) return OUT_OF_MEMORY;
     used_bytes += len;
+    if (used_bytes > most_used_bytes) most_used_bytes = used_bytes;
     *address = create(DEVICE, len, 0);
     return SUCCESS;
 }

@@ -6,7 +6,8 @@ use std::slice;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use fusemat_codegen::{Target, interpret};
+use fusemat_codegen::{Launch, Target, interpret};
+use rayon::ThreadPool;
 use rayon::prelude::*;
 
 use super::cache::Cache;
@@ -117,6 +118,14 @@ impl Backend for Cpu {
 
     fn allocate(&self, bytes: usize) -> Result<Arc<dyn Data>> {
         Ok(Arc::new(self.pool.allocate(bytes)?))
+    }
+
+    fn confine(&self, limit: Option<usize>) {
+        self.pool.confine(limit);
+    }
+
+    fn most_at_once(&self, _: &Launch, threads: Option<&ThreadPool>) -> usize {
+        threads.map_or_else(rayon::current_num_threads, ThreadPool::current_num_threads)
     }
 
     fn fetch(&self, data: &dyn Data) -> Result<Arc<dyn Data>> {

@@ -21,7 +21,7 @@ const SYMBOLS: &str = "cuInit cuDriverGetVersion cuGetErrorString cuDeviceGetCou
     cuCtxPushCurrent_v2 cuCtxPopCurrent_v2 cuStreamCreate cuStreamSynchronize cuStreamDestroy_v2 cuEventCreate \
     cuEventRecord cuEventSynchronize cuEventDestroy_v2 cuMemAlloc_v2 cuMemFree_v2 cuMemHostAlloc cuMemFreeHost \
     cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuModuleLoadData cuModuleGetFunction cuModuleUnload \
-    cuFuncSetAttribute cuLaunchKernel";
+    cuFuncSetAttribute cuLaunchKernel cuMemGetInfo_v2 cuStreamWaitEvent";
 
 /// Says what the driver was asked to do, which follows "could not".
 pub(super) fn failed(task: &str) -> impl Fn(DriverError) -> Error {
@@ -74,6 +74,12 @@ impl Context {
         let create = |_| result::stream::create(StreamKind::Default);
         context.stream = context.enter(create).map_err(failed("create a stream"))?;
         Ok(Arc::new(context))
+    }
+
+    /// The same context, with another stream.
+    pub fn sibling(&self) -> Result<Arc<Context>> {
+        // SAFETY: the device came from the driver.
+        unsafe { Context::open(self.device) }
     }
 
     /// Makes driver calls on our stream, and leaves the thread with whichever context it had.

@@ -1,5 +1,6 @@
 //! A real GPU: [`Driver`] over NVIDIA's driver and NVRTC, both loaded at run time.
 
+mod beside;
 mod context;
 pub mod nvrtc;
 mod staging;
@@ -16,8 +17,9 @@ use fusemat_codegen::Code;
 use smallvec::SmallVec;
 
 use super::cache::lock;
-use super::gpu::{Driver, Properties};
+use super::gpu::{Driver, Lane, Properties};
 use crate::{Error, ErrorKind, Result};
+use beside::Beside;
 use context::{Context, failed};
 use nvrtc::Nvrtc;
 use staging::Staging;
@@ -32,6 +34,8 @@ fn fault(message: impl fmt::Display) -> Error {
 pub struct Cuda {
     context: Arc<Context>,
     staging: Mutex<Staging>,
+    /// Opened when a batch first runs in chunks.
+    beside: Mutex<Option<Beside>>,
     properties: Properties,
     nvrtc: &'static Nvrtc,
     /// What NVRTC builds for, which may be older than the GPU.
@@ -62,7 +66,28 @@ impl Cuda {
         // SAFETY: as above.
         let context = unsafe { Context::open(device) }?;
         let staging = Mutex::new(Staging::new(&context).map_err(failed("set up pinned memory"))?);
-        Ok(Cuda { context, staging, properties, nvrtc, build_arch })
+        Ok(Cuda { context, staging, beside: Mutex::default(), properties, nvrtc, build_arch })
+    }
+
+    /// Runs `calls`, whose errors say that the driver could not do `task`.
+    fn beside(&self, task: &str, calls: impl FnOnce(&mut Beside) -> Result<(), DriverError>) -> Result<()> {
+        let outcome = match &mut *lock(&self.beside) {
+            Some(beside) => calls(beside),
+            none => calls(none.insert(Beside::new(&self.context)?)),
+        };
+        outcome.map_err(failed(task))
+    }
+
+    fn transfer(
+        &self,
+        lane: Lane,
+        task: &str,
+        copy: impl FnOnce(&mut Staging) -> Result<(), DriverError>,
+    ) -> Result<()> {
+        match lane {
+            Lane::Queue => copy(&mut lock(&self.staging)).map_err(failed(task)),
+            Lane::Beside => self.beside(task, |beside| beside.transfer(copy)),
+        }
     }
 }
 
@@ -108,6 +133,10 @@ impl Driver for Cuda {
         self.properties.clone()
     }
 
+    fn free_bytes(&self) -> Result<usize> {
+        Ok(self.context.enter(|_| result::mem_get_info()).map_err(failed("count its free memory"))?.0)
+    }
+
     fn allocate(&self, bytes: usize) -> Result<Option<u64>> {
         // SAFETY: the memory is only ever named by its address.
         match self.context.enter(|_| unsafe { result::malloc_sync(bytes) }) {
@@ -121,14 +150,20 @@ impl Driver for Cuda {
         self.context.release(|| unsafe { result::free_sync(address) });
     }
 
-    unsafe fn upload(&self, address: u64, bytes: &[MaybeUninit<u8>]) -> Result<()> {
-        // SAFETY: it has this function's contract.
-        unsafe { lock(&self.staging).upload(address, bytes) }.map_err(failed("copy an input to the GPU"))
+    fn fence(&self) -> Result<()> {
+        self.beside("order its transfers", |beside| beside.follow(&self.context))
     }
 
-    unsafe fn download(&self, address: u64, bytes: &mut [MaybeUninit<u8>]) -> Result<()> {
+    unsafe fn upload(&self, lane: Lane, address: u64, bytes: &[MaybeUninit<u8>]) -> Result<()> {
         // SAFETY: it has this function's contract.
-        unsafe { lock(&self.staging).download(address, bytes) }.map_err(failed("finish and fetch a result"))
+        self.transfer(lane, "copy an input to the GPU", |staging| unsafe { staging.upload(address, bytes) })
+    }
+
+    unsafe fn download(&self, lane: Lane, address: u64, bytes: &mut [MaybeUninit<u8>]) -> Result<()> {
+        // SAFETY: it has this function's contract.
+        self.transfer(lane, "finish and fetch a result", |staging| unsafe {
+            staging.download(address, bytes)
+        })
     }
 
     fn load(&self, code: &Code) -> Result<Kernel> {

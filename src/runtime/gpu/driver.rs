@@ -19,12 +19,24 @@ pub struct Properties {
     pub memory_bytes: usize,
 }
 
+/// Where a transfer goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    /// In the queue, in its turn.
+    Queue,
+    /// Beside the queue, after the work before the last [`Driver::fence`]. It has finished when its call returns.
+    Beside,
+}
+
 /// A GPU with one queue of work, which any thread may add to. Addresses are those that its kernels see.
 pub trait Driver: Send + Sync + 'static {
     /// A kernel that is ready to launch. It may be dropped while launches of it are still queued.
     type Kernel: Send + Sync;
 
     fn properties(&self) -> Properties;
+
+    /// The memory that nobody holds, in this process or another.
+    fn free_bytes(&self) -> Result<usize>;
 
     /// At least one byte of fresh memory, aligned to 256 bytes, or `None` if there is no room.
     fn allocate(&self, bytes: usize) -> Result<Option<u64>>;
@@ -40,17 +52,22 @@ pub trait Driver: Send + Sync + 'static {
     /// `address` must come from `allocate`, and must not be used again.
     unsafe fn free(&self, address: u64);
 
+    /// Makes later transfers [beside](Lane::Beside) the queue wait for the work that is in it now.
+    fn fence(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Queues a copy to the start of a buffer. `bytes` is not empty, and is not needed after the call.
     ///
     /// # Safety
     /// The buffer must be that long, and the caller's to write.
-    unsafe fn upload(&self, address: u64, bytes: &[MaybeUninit<u8>]) -> Result<()>;
+    unsafe fn upload(&self, lane: Lane, address: u64, bytes: &[MaybeUninit<u8>]) -> Result<()>;
 
-    /// Waits for the queued work, and fills `bytes`, which is not empty, from the start of a buffer.
+    /// Waits for its turn, and fills `bytes`, which is not empty, from the start of a buffer.
     ///
     /// # Safety
     /// The buffer must be that long.
-    unsafe fn download(&self, address: u64, bytes: &mut [MaybeUninit<u8>]) -> Result<()>;
+    unsafe fn download(&self, lane: Lane, address: u64, bytes: &mut [MaybeUninit<u8>]) -> Result<()>;
 
     /// Builds a kernel, or finds it on disk, and loads it.
     fn load(&self, code: &Code) -> Result<Self::Kernel>;

@@ -8,8 +8,9 @@ use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use super::Driver;
+use super::{Driver, Lane};
 use crate::graph::{Data, Home};
+use crate::runtime::allowance::Allowance;
 use crate::runtime::cache::lock;
 use crate::{Error, ErrorKind, Result};
 
@@ -29,12 +30,13 @@ struct Idle {
     /// Oldest first.
     allocations: VecDeque<Allocation>,
     bytes: usize,
+    allowance: Allowance,
 }
 
 impl Idle {
     /// The tightest fit that wastes no more than a fifth of itself.
     fn take(&mut self, capacity: usize) -> Option<Allocation> {
-        let fitting = capacity..=capacity.saturating_add(capacity / 4);
+        let fitting = capacity..=self.allowance.loosest_fit(capacity, capacity / 4);
         let candidates = self.allocations.iter().enumerate().rev();
         let (position, _) = candidates
             .filter(|(_, allocation)| fitting.contains(&allocation.capacity))
@@ -80,7 +82,7 @@ impl<D: Driver> Pool<D> {
     pub fn allocate(self: &Arc<Self>, len: usize) -> Result<Block<D>> {
         let no_room = || {
             let (name, all) = (self.driver.properties().name, self.memory_bytes);
-            let advice = "drop tensors that are kept on it, or work on a smaller batch";
+            let advice = "drop tensors that are kept on it, or set a memory limit";
             let message =
                 format!("{name} is out of memory: no room for {len} more bytes of its {all}; {advice}");
             Error::new(ErrorKind::Limit, message)
@@ -95,7 +97,24 @@ impl<D: Driver> Pool<D> {
         Ok(Block { allocation, len, pool: self.clone() })
     }
 
+    /// As [`Backend::free_bytes`](crate::runtime::Backend::free_bytes).
+    pub fn free_bytes(&self, wanted: usize) -> Result<usize> {
+        let idle = lock(&self.idle).bytes;
+        Ok(if wanted <= idle { idle } else { idle + self.driver.free_bytes()? })
+    }
+
+    /// As [`Backend::confine`](crate::runtime::Backend::confine).
+    pub fn confine(&self, limit: Option<usize>) {
+        {
+            let mut idle = lock(&self.idle);
+            idle.allowance = Allowance::new(limit, idle.bytes);
+        }
+        self.trim(usize::MAX);
+    }
+
     fn fresh(&self, capacity: usize) -> Result<Option<u64>> {
+        lock(&self.idle).allowance.take(capacity);
+        self.trim(usize::MAX);
         if let Some(address) = self.driver.allocate(capacity)? {
             return Ok(Some(address));
         }
@@ -103,12 +122,13 @@ impl<D: Driver> Pool<D> {
         self.driver.allocate(capacity)
     }
 
-    /// Frees the oldest idle allocations until the rest fit in `bytes`.
+    /// Frees the oldest idle allocations until the rest fit in `bytes`, and within all other bounds.
     fn trim(&self, bytes: usize) {
         let mut idle = lock(&self.idle);
-        while (idle.bytes > bytes || idle.allocations.len() > IDLE_BLOCKS)
+        while (idle.bytes > bytes || idle.allocations.len() > IDLE_BLOCKS || idle.allowance.is_overdrawn())
             && let Some(oldest) = idle.remove(0)
         {
+            idle.allowance.give_back(oldest.capacity);
             // SAFETY: no block holds an idle allocation, and the pool has just forgotten this one.
             unsafe { self.driver.free(oldest.address) };
         }
@@ -118,15 +138,6 @@ impl<D: Driver> Pool<D> {
 impl<D: Driver> Drop for Pool<D> {
     fn drop(&mut self) {
         self.trim(0);
-    }
-}
-
-impl<D: Driver> Block<D> {
-    /// Fills the block from as many bytes on the host.
-    pub fn write(&mut self, bytes: &[MaybeUninit<u8>]) -> Result<()> {
-        assert_eq!(bytes.len(), self.len);
-        // SAFETY: the block is of this length, and is borrowed mutably.
-        if bytes.is_empty() { Ok(()) } else { unsafe { self.pool.driver.upload(self.address(), bytes) } }
     }
 }
 
@@ -146,7 +157,11 @@ impl<D: Driver> Data for Block<D> {
     fn read(&self, into: &mut [MaybeUninit<u8>]) -> Result<()> {
         assert_eq!(into.len(), self.len);
         // SAFETY: the block is of this length.
-        if into.is_empty() { Ok(()) } else { unsafe { self.pool.driver.download(self.address(), into) } }
+        if into.is_empty() {
+            Ok(())
+        } else {
+            unsafe { self.pool.driver.download(Lane::Queue, self.address(), into) }
+        }
     }
 }
 

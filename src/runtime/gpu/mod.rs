@@ -3,17 +3,18 @@
 mod driver;
 mod memory;
 
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::{ptr, slice};
 
 use fusemat_codegen::{Launch, Target};
+use rayon::ThreadPool;
 use smallvec::SmallVec;
 
-pub use driver::{Driver, Properties};
+pub use driver::{Driver, Lane, Properties};
 
 use super::cache::Cache;
-use super::{Backend, Call, host};
+use super::{Backend, Call, Conveyor, host};
 use crate::Result;
 use crate::graph::{Data, Home};
 use memory::Pool;
@@ -38,6 +39,19 @@ impl<D: Driver> Gpu<D> {
         let properties = driver.properties();
         let pool = Pool::new(driver.clone(), properties.memory_bytes);
         Gpu { driver, properties, kernels: Cache::new(LOADED_KERNELS), pool }
+    }
+
+    /// # Safety
+    /// `block` must be ours, the caller's to write in this lane, and as long as `data`.
+    unsafe fn write(&self, lane: Lane, block: &dyn Data, data: &dyn Data) -> Result<()> {
+        // SAFETY: by this function's contract.
+        unsafe {
+            match data.on_host() {
+                Some([]) => Ok(()),
+                Some(bytes) => self.driver.upload(lane, block.address(), bytes),
+                None => self.write(lane, block, &*host::staged(data)?),
+            }
+        }
     }
 
     /// The largest grid for a kernel, whose blocks stride over the teams beyond it.
@@ -70,17 +84,26 @@ impl<D: Driver> Backend for Gpu<D> {
         Ok(Arc::new(self.pool.allocate(bytes)?))
     }
 
+    fn free_bytes(&self, wanted: usize) -> Result<usize> {
+        self.pool.free_bytes(wanted)
+    }
+
+    fn confine(&self, limit: Option<usize>) {
+        self.pool.confine(limit);
+    }
+
+    fn most_at_once(&self, launch: &Launch, _: Option<&ThreadPool>) -> usize {
+        self.most_blocks(launch)
+    }
+
+    fn conveyor(&self) -> Option<&dyn Conveyor> {
+        Some(self)
+    }
+
     fn fetch(&self, data: &dyn Data) -> Result<Arc<dyn Data>> {
-        let mut block = self.pool.allocate(data.len())?;
-        if data.home() == Home::HOST {
-            let start = ptr::with_exposed_provenance(data.address() as usize);
-            // SAFETY: the data is on the host, has this length, and no longer changes.
-            block.write(unsafe { slice::from_raw_parts(start, data.len()) })?;
-        } else {
-            let mut relay = host::Pool::default().allocate(data.len())?;
-            data.read(relay.bytes_mut())?;
-            block.write(relay.bytes_mut())?;
-        }
+        let block = self.pool.allocate(data.len())?;
+        // SAFETY: the block is new, and of the data's length.
+        unsafe { self.write(Lane::Queue, &block, data) }?;
         Ok(Arc::new(block))
     }
 
@@ -108,5 +131,25 @@ impl<D: Driver> Backend for Gpu<D> {
 
     fn synchronize(&self) -> Result<()> {
         self.driver.synchronize()
+    }
+}
+
+impl<D: Driver> Conveyor for Gpu<D> {
+    fn fence(&self) -> Result<()> {
+        self.driver.fence()
+    }
+
+    unsafe fn upload(&self, block: &dyn Data, data: &dyn Data) -> Result<()> {
+        // SAFETY: by this function's contract.
+        unsafe { self.write(Lane::Beside, block, data) }
+    }
+
+    unsafe fn download(&self, block: &dyn Data, into: &mut [MaybeUninit<u8>]) -> Result<()> {
+        // SAFETY: by this function's contract.
+        if into.is_empty() {
+            Ok(())
+        } else {
+            unsafe { self.driver.download(Lane::Beside, block.address(), into) }
+        }
     }
 }

@@ -60,6 +60,10 @@ impl Memory {
         Some(all.last_address)
     }
 
+    pub fn free_bytes(&self) -> usize {
+        MEMORY_BYTES - lock(&self.0).bytes
+    }
+
     pub fn free(&self, address: u64) {
         let all = &mut *lock(&self.0);
         all.bytes -= all.live.remove(&address).map_or(0, |allocation| allocation.capacity);

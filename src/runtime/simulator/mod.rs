@@ -20,7 +20,7 @@ pub use counts::Counts;
 pub use counts::Traffic;
 
 use super::cache::lock;
-use super::gpu::{Driver, Properties};
+use super::gpu::{Driver, Lane, Properties};
 use crate::{Error, ErrorKind, Result};
 use build::Toolchain;
 use kernel::{Kernel, MAX_BLOCKS};
@@ -144,6 +144,10 @@ impl Driver for Simulator {
         Properties { name, arch: 90, multiprocessors: 2, max_blocks: MAX_BLOCKS, memory_bytes: MEMORY_BYTES }
     }
 
+    fn free_bytes(&self) -> Result<usize> {
+        Ok(self.memory.free_bytes())
+    }
+
     fn allocate(&self, bytes: usize) -> Result<Option<u64>> {
         Ok(self.memory.allocate(bytes))
     }
@@ -156,7 +160,7 @@ impl Driver for Simulator {
         self.memory.free(address);
     }
 
-    unsafe fn upload(&self, address: u64, bytes: &[MaybeUninit<u8>]) -> Result<()> {
+    unsafe fn upload(&self, _: Lane, address: u64, bytes: &[MaybeUninit<u8>]) -> Result<()> {
         let mut buffer = Buffer::clone(&self.memory.get(address));
         // SAFETY: both are this long. Bytes that the host left unwritten are only ever copied, into a pipe or back.
         unsafe { buffer.bytes[..bytes.len()].as_mut_ptr().copy_from(bytes.as_ptr().cast(), bytes.len()) };
@@ -165,7 +169,7 @@ impl Driver for Simulator {
         Ok(())
     }
 
-    unsafe fn download(&self, address: u64, bytes: &mut [MaybeUninit<u8>]) -> Result<()> {
+    unsafe fn download(&self, _: Lane, address: u64, bytes: &mut [MaybeUninit<u8>]) -> Result<()> {
         let buffer = self.memory.get(address);
         if let Some(byte) = buffer.first_unwritten(bytes.len()) {
             let writer = buffer.writer.as_ref().map_or("the plan".into(), |name| format!("kernel `{name}`"));

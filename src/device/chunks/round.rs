@@ -1,0 +1,76 @@
+//! Finds what can be evaluated now, chunk by chunk, and what must wait for a value of the whole batch.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
+
+use crate::Result;
+use crate::graph::{Node, Op, fold, unkeyed};
+
+#[derive(Default)]
+pub(super) struct Round {
+    /// For each output, whether it waits for nothing.
+    pub ready: Vec<bool>,
+    /// The sums over the batch that wait for nothing.
+    pub sums: Vec<Arc<Node>>,
+    /// The loops that wait for nothing, and in whose bodies systems may meet.
+    pub loops: Vec<Arc<Node>>,
+}
+
+#[derive(Clone, Default)]
+struct Waits {
+    /// For a sum or a loop of this round.
+    for_the_batch: bool,
+    /// For the states of these loops.
+    for_states: SmallVec<[u64; 2]>,
+}
+
+/// What a run of sums is taken of, and the axes that it folds, in their order.
+pub(super) fn summed(mut node: &Arc<Node>) -> (Arc<Node>, Vec<usize>) {
+    let mut axes = Vec::new();
+    while let Op::ReduceBatch { axis, .. } = node.op {
+        axes.insert(0, axis);
+        node = &node.operands[0];
+    }
+    (node.clone(), axes)
+}
+
+impl Round {
+    pub fn of(outputs: &[Arc<Node>]) -> Result<Round> {
+        let (mut round, mut coupled) = (Round::default(), FxHashSet::default());
+        let needs = |node: &Arc<Node>, (): &()| match node.op {
+            Op::ReduceBatch { .. } => unkeyed(&[summed(node).0]),
+            _ => unkeyed(&node.operands),
+        };
+        let waits = fold(unkeyed(outputs), needs, |node, (), operands: Vec<Waits>| {
+            let for_the_batch = operands.iter().any(|operand| operand.for_the_batch);
+            let mut for_states: SmallVec<_> =
+                operands.into_iter().flat_map(|waits| waits.for_states).collect();
+            let taken = match node.op {
+                Op::State { id, .. } => {
+                    for_states.push(id);
+                    None
+                }
+                Op::Loop { id, .. } => {
+                    for_states.retain(|state| *state != id);
+                    coupled.contains(&id).then_some(&mut round.loops)
+                }
+                Op::ReduceBatch { .. } => Some(&mut round.sums),
+                _ => None,
+            };
+            for_states.sort_unstable();
+            for_states.dedup();
+            if taken.is_some() || node.op.crosses_systems() {
+                coupled.extend(for_states.iter().copied());
+            }
+            // What is in a loop's body is taken with that loop.
+            let Some(taken) = taken.filter(|_| for_states.is_empty()) else {
+                return Ok(Waits { for_the_batch, for_states });
+            };
+            taken.extend((!for_the_batch).then(|| node.clone()));
+            Ok(Waits { for_the_batch: true, for_states })
+        })?;
+        Ok(Round { ready: waits.iter().map(|waits| !waits.for_the_batch).collect(), ..round })
+    }
+}

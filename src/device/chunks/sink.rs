@@ -1,0 +1,162 @@
+//! Where the results of chunks go on the host: side by side, or added up.
+
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+
+use smallvec::smallvec;
+
+use crate::Result;
+use crate::graph::{Binary, Data, Node, Op, Ty, Window};
+use crate::runtime::host::{Block, Pool, out_of_memory};
+
+/// A failure code for each system, unless none has failed.
+pub type Codes = Option<Vec<u8>>;
+
+/// Fills some bytes from a result, wherever that lies.
+pub(super) type Read<'a> = &'a dyn Fn(&dyn Data, &mut [MaybeUninit<u8>]) -> Result<()>;
+
+/// A value's storage, and its failures.
+pub struct Kept {
+    pub block: Block,
+    pub codes: Codes,
+}
+
+/// A sum so far. It is kept in `f64`, so that a sum of `f32` over many chunks does not stall.
+pub(super) struct Total {
+    entries: Vec<f64>,
+    codes: Codes,
+}
+
+/// One value that a pass over a batch gives.
+pub(super) struct Sink<'a> {
+    /// What the chunks are windows of.
+    pub source: Arc<Node>,
+    /// The value: the source, with `axes` folded away one after another.
+    pub value: Arc<Node>,
+    axes: Vec<usize>,
+    entries: Entries<'a>,
+    codes: &'a mut Codes,
+}
+
+enum Entries<'a> {
+    Copied(&'a mut [MaybeUninit<u8>]),
+    Added(&'a mut [f64]),
+}
+
+fn zeros<E: Clone + Default>(len: usize) -> Result<Vec<E>> {
+    let mut entries = Vec::new();
+    entries.try_reserve_exact(len).map_err(|_| out_of_memory(len.saturating_mul(size_of::<E>())))?;
+    entries.resize(len, E::default());
+    Ok(entries)
+}
+
+/// Calls `take` with the bytes of a result, which are copied only if they are not on the host.
+fn with_bytes(data: &dyn Data, read: Read, take: impl FnOnce(&[u8]) -> Result<()>) -> Result<()> {
+    let mut copy;
+    let bytes = match data.on_host() {
+        Some(bytes) => bytes,
+        None => {
+            copy = Pool::default().allocate(data.len())?;
+            read(data, copy.bytes_mut())?;
+            copy.bytes_mut()
+        }
+    };
+    // SAFETY: a kernel has written all of a result.
+    take(unsafe { bytes.assume_init_ref() })
+}
+
+impl Kept {
+    pub(super) fn unwritten(node: &Node) -> Result<Kept> {
+        Ok(Kept { block: Pool::default().allocate(node.ty.bytes().eval(&[]) as usize)?, codes: None })
+    }
+
+    /// Its storage and its status, as data.
+    pub fn into_data(self) -> Result<(Arc<dyn Data>, Option<Arc<dyn Data>>)> {
+        let status = self.codes.map(|codes| {
+            let mut block = Pool::default().allocate(codes.len())?;
+            block.bytes_mut().write_copy_of_slice(&codes);
+            Ok(Arc::new(block) as Arc<dyn Data>)
+        });
+        Ok((Arc::new(self.block), status.transpose()?))
+    }
+
+    /// An input to stand for the node whose value this is.
+    pub(super) fn into_node(self, node: &Node) -> Result<Arc<Node>> {
+        let (value, status) = self.into_data()?;
+        Ok(Arc::new(Node::stored(value, status, node.ty.clone(), node.facts)))
+    }
+}
+
+impl Total {
+    pub fn zero(sum: &Node) -> Result<Total> {
+        Ok(Total { entries: zeros(sum.ty.bytes().eval(&[]) as usize / sum.ty.core.ty.bytes())?, codes: None })
+    }
+
+    pub fn rounded(self, sum: &Node) -> Result<Kept> {
+        let mut kept = Kept::unwritten(sum)?;
+        for (bytes, entry) in kept.block.bytes_mut().chunks_mut(sum.ty.core.ty.bytes()).zip(self.entries) {
+            match sum.ty.core.ty {
+                Ty::F32 => bytes.write_copy_of_slice(&(entry as f32).to_ne_bytes()),
+                _ => bytes.write_copy_of_slice(&entry.to_ne_bytes()),
+            };
+        }
+        Ok(Kept { codes: self.codes, ..kept })
+    }
+}
+
+impl<'a> Sink<'a> {
+    pub fn copy(value: Arc<Node>, region: &'a mut [MaybeUninit<u8>], codes: &'a mut Codes) -> Sink<'a> {
+        Sink { source: value.clone(), value, axes: Vec::new(), entries: Entries::Copied(region), codes }
+    }
+
+    pub fn sum(value: &Arc<Node>, total: &'a mut Total) -> Sink<'a> {
+        let ((source, axes), entries) = (super::round::summed(value), Entries::Added(&mut total.entries));
+        Sink { source, value: value.clone(), axes, entries, codes: &mut total.codes }
+    }
+
+    /// A chunk's share of the value, given its window of the source.
+    pub fn share(&self, source: Arc<Node>) -> Result<Arc<Node>> {
+        self.axes.iter().try_fold(source, |node, &axis| {
+            Node::new(Op::ReduceBatch { op: Binary::Add, axis }, smallvec![node]).map(Arc::new)
+        })
+    }
+
+    /// Takes in the share of a window whose systems follow each other in row-major order.
+    pub fn take(
+        &mut self,
+        window: &Window,
+        share: &dyn Data,
+        status: Option<&dyn Data>,
+        read: Read,
+    ) -> Result<()> {
+        let (ty, mut window) = (&self.value.ty, window.clone());
+        self.axes.iter().for_each(|axis| drop(window.0.remove(*axis)));
+        let system = window.first(&ty.batch);
+        let first = system * ty.core.stored();
+        match &mut self.entries {
+            Entries::Copied(region) => read(share, &mut region[first * ty.core.ty.bytes()..][..share.len()])?,
+            Entries::Added(totals) => with_bytes(share, read, |bytes| {
+                let totals = totals[first..].iter_mut();
+                match ty.core.ty {
+                    Ty::F32 => totals
+                        .zip(bytes.as_chunks().0)
+                        .for_each(|(total, entry)| *total += f64::from(f32::from_ne_bytes(*entry))),
+                    _ => totals
+                        .zip(bytes.as_chunks().0)
+                        .for_each(|(total, entry)| *total += f64::from_ne_bytes(*entry)),
+                }
+                Ok(())
+            })?,
+        }
+        let Some(status) = status else { return Ok(()) };
+        with_bytes(status, read, |new| {
+            if self.codes.is_none() && new.iter().fold(0, |any, code| any | code) != 0 {
+                *self.codes = Some(zeros(ty.typical_systems() as usize)?);
+            }
+            // Where systems meet, the highest code stands, as it does in a kernel.
+            let codes = self.codes.iter_mut().flat_map(|codes| &mut codes[system..]);
+            codes.zip(new).for_each(|(code, new)| *code = (*code).max(*new));
+            Ok(())
+        })
+    }
+}

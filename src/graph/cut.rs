@@ -1,0 +1,122 @@
+//! Cuts from an expression the smaller one that gives only a window of its systems.
+//!
+//! The window is pushed down through each operation to the leaves, so the result is planned like any other
+//! expression. It must hold no sum over the batch, and no loop in whose body systems meet.
+
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::smallvec;
+
+use super::window::Part;
+use super::{Data, Extent, Home, Leaf, Node, Op, Payload, Type, Window, fold};
+use crate::{Error, ErrorKind, Result};
+
+/// Slices of slices can ask for exponentially many windows. Beyond this many for each node, the cut is refused.
+const WINDOWS: usize = 64;
+
+/// Copies data from a device to the host.
+type Download = fn(&dyn Data) -> Result<Arc<dyn Data>>;
+
+pub struct Cutter {
+    /// The memory in which the cuts will run.
+    home: Home,
+    download: Download,
+    /// Stand-ins for the leaves that are needed whole. They move to the device once, and leave it with the cutter.
+    shared: FxHashMap<*const Node, Arc<Node>>,
+}
+
+pub struct Cut {
+    pub roots: Vec<Arc<Node>>,
+    /// The bytes of its inputs that no other window shares.
+    pub own_bytes: usize,
+}
+
+impl Cutter {
+    pub fn new(home: Home, download: Download) -> Cutter {
+        Cutter { home, download, shared: FxHashMap::default() }
+    }
+
+    /// The same window of each root.
+    pub fn cut(&mut self, roots: &[Arc<Node>], window: &Window) -> Result<Cut> {
+        let (mut loops, mut nodes) = (FxHashMap::default(), FxHashSet::default());
+        let (mut windows, mut own_bytes) = (0, 0);
+        let build = |node: &Arc<Node>, window: &Window, operands: Vec<Arc<Node>>| {
+            nodes.insert(Arc::as_ptr(node));
+            windows += 1;
+            if windows > WINDOWS * nodes.len() {
+                let fault =
+                    "it cannot run in chunks, as `slice_batch` makes each system depend on too many others";
+                return Err(Error::new(ErrorKind::Limit, fault));
+            }
+            let mut op = node.op.clone();
+            // Each window of a loop is a loop of its own.
+            if let Op::State { id, .. } | Op::Loop { id, .. } = &mut op {
+                let next = loops.len() as u64;
+                *id = *loops.entry((*id, window.clone())).or_insert(next);
+            }
+            match &mut op {
+                Op::Leaf => return self.leaf(node, window, &mut own_bytes),
+                Op::SliceBatch { .. } => return Ok(operands[0].clone()),
+                Op::Broadcast(batch) => *batch = window.batch(),
+                Op::State { ty, .. } => ty.batch = window.batch(),
+                _ => {}
+            }
+            sliced(node.rebuilt(op, operands)?, window)
+        };
+        let roots = fold(roots.iter().map(|root| (root.clone(), window.clone())).collect(), needs, build)?;
+        Ok(Cut { roots, own_bytes })
+    }
+
+    fn leaf(&mut self, node: &Arc<Node>, window: &Window, own_bytes: &mut usize) -> Result<Arc<Node>> {
+        let Payload::Leaf(leaf) = &node.payload else { unreachable!("a leaf has its payload") };
+        let like = |data, ty| Arc::new(Node::leaf(Leaf::new(data, leaf.order.clone()), ty, node.facts));
+        let ty = Type { batch: window.batch(), core: node.ty.core };
+        if self.home != Home::HOST && leaf.original().is_some_and(|data| data.home() == self.home) {
+            return sliced(node.clone(), window);
+        }
+        let data = leaf.data_in(Home::HOST, |data| (self.download)(&**data))?;
+        if ty == node.ty {
+            return Ok(self.shared.entry(Arc::as_ptr(node)).or_insert_with(|| like(data, ty)).clone());
+        }
+        let part = data.map(|data| Arc::new(Part::new(data, &node.ty, &leaf.order, window)) as Arc<dyn Data>);
+        *own_bytes += part.as_ref().map_or(0, |part| part.len());
+        Ok(like(part, ty))
+    }
+}
+
+/// The window of each operand that a window of the node is made from.
+fn needs(node: &Arc<Node>, window: &Window) -> Vec<(Arc<Node>, Window)> {
+    let of = |operand: &Arc<Node>| {
+        let mut ranges = window.0.clone();
+        match node.op {
+            Op::InsertBatchAxis(axis) => drop(ranges.remove(axis)),
+            Op::RowsToBatch => drop(ranges.pop()),
+            Op::BatchToRows => ranges.push(0..node.ty.core.rows),
+            Op::SliceBatch { axis, start, .. } => {
+                ranges[axis] = ranges[axis].start + start.typical()..ranges[axis].end + start.typical();
+            }
+            Op::ReduceBatch { .. } => unreachable!("sums over the batch are taken before any cut"),
+            _ => {
+                let axes = ranges.iter().zip(&node.ty.batch).skip(ranges.len() - operand.ty.batch.len());
+                let kept = |((range, extent), own): ((&_, _), _)| {
+                    if extent == own { Clone::clone(range) } else { 0..1 }
+                };
+                ranges = axes.zip(&operand.ty.batch).map(kept).collect();
+            }
+        }
+        (operand.clone(), Window(ranges))
+    };
+    node.operands.iter().map(of).collect()
+}
+
+/// The window of a node, each of whose axes is either cut already or whole.
+fn sliced(node: Arc<Node>, window: &Window) -> Result<Arc<Node>> {
+    window.0.iter().enumerate().try_fold(node, |node, (axis, range)| {
+        let (start, len) = (Extent::Fixed(range.start), Extent::Fixed(range.len()));
+        match node.ty.batch[axis] == len {
+            true => Ok(node),
+            false => Node::new(Op::SliceBatch { axis, start, len }, smallvec![node]).map(Arc::new),
+        }
+    })
+}
