@@ -44,7 +44,7 @@ pub mod internals;
 
 pub use ndarray;
 
-pub use device::{Destinations, Device, Failure, Outputs, Profile, Stats, Status};
+pub use device::{Destinations, Device, Failure, Outputs, Profile, Stats, Status, Tuning};
 pub use error::{Error, ErrorKind, FailureKind, Result};
 pub use graph::{Algorithm, Structure};
 pub use plan::{Kernel, Plan};

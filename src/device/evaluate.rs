@@ -11,7 +11,7 @@ use super::chunks::Fit;
 use super::outputs::Nodes;
 use super::{Destinations, Device, Outputs, Status};
 use crate::graph::{Bindings, Data, Home, Node, Op, Type, capture};
-use crate::plan::{self, Blueprint};
+use crate::plan::Blueprint;
 use crate::runtime::Execution;
 use crate::runtime::host::{Lent, nonzero_bytes};
 use crate::tensor::Value;
@@ -21,7 +21,7 @@ use crate::{Element, Error, ErrorKind, Plan, Result, Tensor};
 const PLAN_WEIGHT: usize = 128;
 
 /// The outputs as arrays hold them, with their known zeros.
-fn dense(nodes: Nodes) -> Nodes {
+pub(super) fn dense(nodes: Nodes) -> Nodes {
     let densify = |node: Arc<Node>| match node.ty.core.is_dense() {
         true => node,
         false => Arc::new(
@@ -119,7 +119,7 @@ impl Device {
 
     pub(super) fn prepare(&self, nodes: &[Arc<Node>]) -> Result<(Arc<Blueprint>, Bindings)> {
         let (program, bindings) = capture(nodes);
-        let key = (Arc::new(program), self.options);
+        let key = (Arc::new(program), self.options, self.shared.tuned.edition());
         let blueprint = self.shared.plans.get(&key, key.0.terms.len() + PLAN_WEIGHT, || {
             if key.0.has(|op| matches!(op, Op::State { .. })) && key.0.scopes().escaped {
                 return Err(Error::new(
@@ -128,7 +128,7 @@ impl Device {
                 ));
             }
             self.shared.counters.plans.fetch_add(1, Relaxed);
-            Ok(Arc::new(plan::plan(&key.0, self.options, &plan::Schedules::new())))
+            Ok(self.shared.tuned.plan(&*self.shared.backend, &key.0, self.options, &bindings.extents))
         })?;
         Ok((blueprint, bindings))
     }

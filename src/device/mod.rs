@@ -7,6 +7,7 @@ mod open;
 mod outputs;
 mod simulate;
 mod status;
+mod tune;
 
 use std::fmt;
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 pub use outputs::{Destinations, Outputs};
 pub use simulate::Profile;
 pub use status::{Failure, Status};
+pub use tune::Tuning;
 
 use crate::graph::Program;
 use crate::plan::{Blueprint, Options};
@@ -31,7 +33,7 @@ const MAX_THREADS: usize = 4096;
 /// A CPU, a GPU or the simulator, with its settings.
 ///
 /// Clones, and devices made by the `with_` methods, share their plans, kernels, memory and [`Stats`]. Make a
-/// device once and keep it: a new one starts with only the kernels on disk.
+/// device once and keep it: a new one starts with only the kernels and tuned schedules on disk.
 ///
 /// ```
 /// use fusemat::{Device, Vector, ndarray::array};
@@ -54,7 +56,9 @@ pub struct Device {
 
 struct Shared {
     backend: Arc<dyn Backend>,
-    plans: Cache<(Arc<Program>, Options), Arc<Blueprint>>,
+    /// By program, options and edition of the tuned schedules.
+    plans: Cache<(Arc<Program>, Options, u64), Arc<Blueprint>>,
+    tuned: tune::Kept,
     counters: Counters,
 }
 
@@ -73,7 +77,12 @@ pub struct Stats {
 impl Device {
     pub(crate) fn new(backend: Arc<dyn Backend>) -> Device {
         let options = Options { target: backend.target(), rewriting: true, fusion: true };
-        let shared = Shared { backend, plans: Cache::new(PLANNED_OPERATIONS), counters: Counters::default() };
+        let shared = Shared {
+            backend,
+            plans: Cache::new(PLANNED_OPERATIONS),
+            tuned: Default::default(),
+            counters: Counters::default(),
+        };
         Device { shared: Arc::new(shared), options, threads: Ok(None), memory_limit: None }
     }
 

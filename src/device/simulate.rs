@@ -34,11 +34,17 @@ impl Device {
     /// # Ok::<(), fusemat::Error>(())
     /// ```
     pub fn profile(&self, outputs: impl Outputs) -> Result<Profile> {
+        let (device, simulator) = self.counting();
+        device.eval_partial(outputs)?;
+        Ok(Profile { kernels: simulator.take_profile() })
+    }
+
+    /// A simulator that counts, with this device's settings.
+    pub(super) fn counting(&self) -> (Device, Arc<Simulator>) {
         let simulator = Arc::new(Simulator::new(true));
         let mut device = Device::new(Arc::new(Gpu::new(simulator.clone())));
         device.options = Options { target: device.options.target, ..self.options };
-        device.eval_partial(outputs)?;
-        Ok(Profile { kernels: simulator.take_profile() })
+        (device, simulator)
     }
 }
 

@@ -4,6 +4,7 @@ pub mod cuda;
 pub mod kernels;
 pub mod rewriter;
 pub mod simulator;
+pub mod tuning;
 
 use std::sync::Arc;
 

@@ -67,6 +67,11 @@ impl Plan {
         &self.kernels
     }
 
+    /// The kernels that have a schedule, each with its position in [`kernels`](Self::kernels).
+    pub(crate) fn generated(&self) -> impl Iterator<Item = (usize, &Arc<Generated>)> {
+        self.kernels.iter().map(|kernel| &kernel.generated).enumerate()
+    }
+
     /// The algorithms' arithmetic for the whole batch, whatever the device.
     pub fn flops(&self) -> u64 {
         self.kernels.iter().fold(0, |sum, kernel| sum.saturating_add(kernel.flops))

@@ -30,9 +30,14 @@ pub fn cached(key: &[&[u8]], build: impl FnOnce() -> Result<Vec<u8>>) -> Result<
     Ok(artefact)
 }
 
+/// The directory that the user has chosen for our files.
+pub fn chosen_root() -> Option<PathBuf> {
+    std::env::var_os("FUSEMAT_CACHE_DIR").filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
 fn directory() -> io::Result<PathBuf> {
-    let root = std::env::var_os("FUSEMAT_CACHE_DIR").filter(|path| !path.is_empty()).map(PathBuf::from);
-    let root = root.or_else(|| Some(dirs::cache_dir()?.join("fusemat"))).ok_or(io::ErrorKind::NotFound)?;
+    let root =
+        chosen_root().or_else(|| Some(dirs::cache_dir()?.join("fusemat"))).ok_or(io::ErrorKind::NotFound)?;
     let directory = root.join("kernels");
     create_private(&directory)?;
     Ok(directory)

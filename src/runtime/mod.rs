@@ -11,6 +11,7 @@ mod footprint;
 pub mod gpu;
 pub mod host;
 pub mod simulator;
+pub mod store;
 
 use std::mem::MaybeUninit;
 use std::sync::Arc;
@@ -70,6 +71,16 @@ pub trait Backend: Send + Sync {
     fn name(&self) -> String;
 
     fn target(&self) -> Target;
+
+    /// The kind of hardware that tuned schedules are stored under, if its timings mean anything.
+    fn hardware(&self) -> Option<String> {
+        None
+    }
+
+    /// Whether kernels are compiled, and not interpreted. Finding out may run a compiler.
+    fn compiles(&self) -> bool {
+        true
+    }
 
     /// The memory that its kernels can reach.
     fn home(&self) -> Home;

@@ -324,3 +324,32 @@ fn the_resource_report_shows_warnings_stack_and_spills() {
     let error = report("", "x[0] = undeclared;").unwrap_err().to_string();
     assert!(error.contains("\"undeclared\" is undefined"), "{error}");
 }
+
+on!(Machine { caches_on_disk: true, ..WORKING }, fn tuning_keeps_the_fastest_schedule_that_is_right(stand_in) {
+    let data = numbers(1, 80_000);
+    let threads_on = |device: &Device| {
+        round_trip(device, &data).unwrap();
+        stand_in.get("last_threads")
+    };
+    let (device, clone) = Device::cuda(0).map(|device| (device.clone(), device)).unwrap();
+    assert_eq!(threads_on(&device), 128);
+    stand_in.set("idle_threads", 32);
+    stand_in.set("fast_threads", 256);
+    let tuning = device.tune(&copy_of(&data)).unwrap().to_string();
+    assert!(tuning.contains(", 1 rejected\n  Won by threads = 256\n"), "{tuning}");
+    assert_eq!(threads_on(&clone), 256);
+
+    // A new device knows only what is on disk. It times nothing, and other hardware has the default.
+    let later = Device::cuda(1).unwrap();
+    assert_eq!((threads_on(&later), later.stats().launches, later.stats().compilations), (256, 1, 1));
+    stand_in.set("arch", 80);
+    assert_eq!(threads_on(&Device::cuda(0).unwrap()), 128);
+    stand_in.set("arch", 90);
+
+    stand_in.set("fast_threads", 128);
+    let tuning = device.tune(&copy_of(&data)).unwrap().to_string();
+    assert!(tuning.contains("The default stays"), "{tuning}");
+    assert_eq!([&device, &Device::cuda(0).unwrap()].map(threads_on), [128, 128]);
+    drop((device, clone, later));
+    stand_in.assert_nothing_is_held("after tuning");
+});

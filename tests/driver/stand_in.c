@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { SUCCESS = 0, OUT_OF_MEMORY = 2, NVRTC_COMPILATION = 6, NO_DEVICE = 100, NOT_FOUND = 500, UNKNOWN = 999 };
 enum { MOST = 1 << 14 };
@@ -15,8 +16,11 @@ enum { MOST = 1 << 14 };
 // The test sets these.
 int64_t gpus = 2, driver_version = 13000, arch = 90, max_blocks = INT32_MAX, memory_bytes = 1ll << 30;
 int64_t calls_until_error = -1;
+// Once there is a fast size of block, launches of any other are slow, but for those of an idle size, which do nothing.
+int64_t fast_threads, idle_threads;
 // The test reads these.
-int64_t most_used_bytes, overlapped_bytes, live_objects, used_bytes, last_blocks, last_shared_bytes, last_arch, last_argument_count;
+int64_t most_used_bytes, overlapped_bytes, live_objects, used_bytes;
+int64_t last_blocks, last_threads, last_shared_bytes, last_arch, last_argument_count;
 int64_t last_arguments[512];
 static char calls[1 << 20];
 static size_t calls_len;
@@ -220,13 +224,15 @@ int cuLaunchKernel(char *function, unsigned blocks, unsigned grid_y, unsigned gr
     Object *module = find(MODULE, function, 1);
     REQUIRE(0 < blocks && blocks <= max_blocks && 0 < threads && threads <= 1024 && !extra);
     REQUIRE(grid_y * grid_z * block_y * block_z == 1 && shared_bytes <= module->value);
-    last_blocks = blocks, last_shared_bytes = shared_bytes, last_argument_count = 0;
+    last_blocks = blocks, last_threads = threads, last_shared_bytes = shared_bytes, last_argument_count = 0;
     for (char *parameter = function; parameter[-1] != ')' || parameter == function;) {
         size_t len = strcspn(parameter, ",)");
         int64_t argument = last_arguments[last_argument_count] = *arguments[last_argument_count];
         if (memchr(parameter, '*', len)) find(DEVICE, (char *)argument, 1);
         last_argument_count++, parameter += len + 1;
     }
+    if (threads == idle_threads) return SUCCESS;
+    if (fast_threads && threads != fast_threads) usleep(30000);
     Object *from = find(DEVICE, (char *)last_arguments[0], 1), *to = find(DEVICE, (char *)last_arguments[1], 1);
     return enqueue(stream, (Work){to->bytes, from->bytes, module->bytes, from->len < to->len ? from->len : to->len});
 }

@@ -1,5 +1,6 @@
 //! The CPU: generated C, built by the system's compiler and run on rayon; or, with no compiler, interpreted.
 
+mod model;
 mod native;
 
 use std::slice;
@@ -110,6 +111,14 @@ impl Backend for Cpu {
         #[cfg(not(target_arch = "x86_64"))]
         let (vector_bytes, registers) = (16, 32);
         Target::Cpu { vector_bytes, registers }
+    }
+
+    fn hardware(&self) -> Option<String> {
+        (!self.interprets).then(model::describe)
+    }
+
+    fn compiles(&self) -> bool {
+        !self.interprets && Toolchain::get().is_some()
     }
 
     fn home(&self) -> Home {

@@ -96,8 +96,10 @@ impl Cuda {
 unsafe fn describe(device: sys::CUdevice, ordinal: usize) -> Result<Properties, DriverError> {
     // SAFETY: by this function's contract.
     let attribute = |which| unsafe { result::device::get_attribute(device, which) }.map(i32::cast_unsigned);
+    let model = result::device::get_name(device)?;
     Ok(Properties {
-        name: format!("cuda:{ordinal} ({})", result::device::get_name(device)?),
+        name: format!("cuda:{ordinal} ({model})"),
+        model: Some(model),
         arch: 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
             + attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
         multiprocessors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,

@@ -11,6 +11,8 @@ use crate::Result;
 pub struct Properties {
     /// What it is, for people.
     pub name: String,
+    /// Its maker's name for it, if it is real.
+    pub model: Option<String>,
     /// The compute capability: 90 for `sm_90`.
     pub arch: u32,
     pub multiprocessors: usize,

@@ -76,6 +76,11 @@ impl<D: Driver> Backend for Gpu<D> {
         Target::Cuda { arch: self.properties.arch }
     }
 
+    fn hardware(&self) -> Option<String> {
+        let Properties { model, arch, multiprocessors, .. } = &self.properties;
+        model.as_ref().map(|model| format!("{model}, sm_{arch}, {multiprocessors} multiprocessors"))
+    }
+
     fn home(&self) -> Home {
         self.pool.home()
     }

@@ -141,7 +141,14 @@ impl Driver for Simulator {
     /// So few multiprocessors keep the scratch memory small, and make its blocks stride over the batch.
     fn properties(&self) -> Properties {
         let name = "the simulator".into();
-        Properties { name, arch: 90, multiprocessors: 2, max_blocks: MAX_BLOCKS, memory_bytes: MEMORY_BYTES }
+        Properties {
+            name,
+            model: None,
+            arch: 90,
+            multiprocessors: 2,
+            max_blocks: MAX_BLOCKS,
+            memory_bytes: MEMORY_BYTES,
+        }
     }
 
     fn free_bytes(&self) -> Result<usize> {

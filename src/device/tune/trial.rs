@@ -1,0 +1,82 @@
+//! Runs one program, on its own data, with one set of schedules after another.
+//!
+//! Whole plans are run and not single kernels, so a kernel is timed with the caches as its neighbours leave them,
+//! and its answer is checked by what becomes of it.
+
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::answer::Answer;
+use crate::graph::{Bindings, Data};
+use crate::plan::{self, Blueprint, Schedules};
+use crate::runtime::host::Pool;
+use crate::{Device, Plan, Result};
+
+/// A time is the mean of as many runs as fill this many seconds, which hides the clock's own cost.
+const SAMPLE_SECONDS: f64 = 0.002;
+
+pub(super) struct Trial<'a> {
+    device: &'a Device,
+    bindings: &'a Bindings,
+    /// The plan with default schedules, and what it computes.
+    pub default: Arc<Blueprint>,
+    expected: Option<Answer>,
+    pool: Pool,
+}
+
+impl<'a> Trial<'a> {
+    pub fn start(device: &'a Device, current: &Blueprint, bindings: &'a Bindings) -> Result<Trial<'a>> {
+        let default = Arc::new(plan::plan(&current.written, current.options, &Schedules::new()));
+        let mut trial = Trial { device, bindings, default, expected: None, pool: Pool::default() };
+        trial.expected = Some(trial.answer(&trial.default)?);
+        Ok(trial)
+    }
+
+    pub fn plan(&self, schedules: &Schedules) -> Arc<Blueprint> {
+        Arc::new(plan::plan(&self.default.written, self.default.options, schedules))
+    }
+
+    /// A plan with the batch extents of the data.
+    pub fn sized(&self, blueprint: &Arc<Blueprint>) -> Plan {
+        Plan::new(blueprint.clone(), self.bindings.extents.clone())
+    }
+
+    /// Builds and runs a plan, and says whether its values and statuses are those of the default.
+    pub fn is_right(&self, blueprint: &Blueprint) -> Result<bool> {
+        let found = self.answer(blueprint)?;
+        Ok(self.expected.as_ref().is_some_and(|expected| found.agrees_with(expected)))
+    }
+
+    /// The results start out spoiled, or a kernel that wrote nothing would pass with the last one's answer.
+    fn answer(&self, blueprint: &Blueprint) -> Result<Answer> {
+        let spoiled = |result: &usize| {
+            let bytes = blueprint.buffers[*result].bytes.eval(&self.bindings.extents);
+            let mut block = self.pool.allocate(bytes as usize)?;
+            block.bytes_mut().fill(MaybeUninit::new(0x7e));
+            self.device.shared.backend.fetch(&block)
+        };
+        let supplied: Vec<Arc<dyn Data>> = blueprint.results.iter().map(spoiled).collect::<Result<_>>()?;
+        // SAFETY: each buffer is a fresh one in the backend's home, of its result's size.
+        let results = unsafe { self.device.execution(blueprint, self.bindings)?.run(supplied) }?;
+        Answer::read(blueprint, &results, &self.pool)
+    }
+
+    /// The seconds that a plan takes, once it has been built.
+    pub fn time(&self, blueprint: &Blueprint) -> Result<f64> {
+        let execution = self.device.execution(blueprint, self.bindings)?;
+        let (start, mut runs) = (Instant::now(), 0);
+        loop {
+            // Runs are queued in growing bursts, so that waiting for a GPU is a small part of their time.
+            for _ in 0..=runs {
+                // SAFETY: no buffer is supplied.
+                unsafe { execution.run([]) }?;
+            }
+            self.device.synchronize()?;
+            runs = 2 * runs + 1;
+            if start.elapsed().as_secs_f64() >= SAMPLE_SECONDS {
+                return Ok(start.elapsed().as_secs_f64() / f64::from(runs));
+            }
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! A stored schedule is used unchecked, so every schedule that a kernel admits must give its answer.
+
+use fusemat::internals::tuning::{impose, wander};
+use fusemat::{Device, Matrix, Real, Structure, Vector, internals, krylov};
+
+use crate::common::{assert_close, definite, needing_pivots, random, tensor};
+
+/// Programs of order `n` that reach each algorithm's loops. An odd batch leaves every tile a tail.
+fn programs<T: Real>(n: usize) -> Vec<(&'static str, Vector<T>)> {
+    let systems = 19;
+    let (a, s): (Matrix<T>, Matrix<T>) =
+        (tensor(&needing_pivots(1, systems, n)), tensor(&definite(2, systems, n)));
+    let (b, long): (Vector<T>, Vector<T>) =
+        (tensor(&random(3, systems, n, 1)), tensor(&random(4, 2, 1000 * n, 1)));
+    let band = Matrix::tridiagonal(&b, &(&b + T::from(4).unwrap()), &b.abs());
+    let cg = krylov::cg(&s, &b, &krylov::Settings::new().tolerance(0.0).max_iterations(3));
+    vec![
+        ("solve", a.solve(&b)),
+        ("two solves", a.t().solve(&a.solve(&b))),
+        ("Cholesky", s.assume(Structure::PositiveDefinite).solve(&b)),
+        ("products", (a.dot(&s) + &a).diagonal(1) * a.dot(&a).sum()),
+        ("least squares", a.lstsq(&b)),
+        ("eigh", s.eigh().0),
+        ("Thomas", band.assume(Structure::DiagonallyDominant).solve(&b)),
+        ("tridiagonal", band.solve(&b)),
+        ("CG", cg.x),
+        ("long", &long / long.norm()),
+    ]
+}
+
+/// Tries `count` random schedules on each program, where `runs` says so.
+fn try_schedules<T: Real>(device: &Device, n: usize, count: usize, runs: impl Fn(&str) -> bool) {
+    let mut rng = fastrand::Rng::with_seed(n as u64);
+    for (name, x) in programs::<T>(n).into_iter().filter(|(name, _)| runs(name)) {
+        let (expected, status) = internals::interpreter().eval_partial(&x).unwrap();
+        let expected = expected.mapv(|x| x.to_f64().unwrap());
+        for _ in 0..count {
+            let fields = wander(device, &x, |choices| rng.usize(..choices)).unwrap();
+            let context = format!(
+                "{name} of order {n} in {} on {device:?} with {fields:?}",
+                std::any::type_name::<T>()
+            );
+            impose(device, &x, &fields).unwrap();
+            let (found, found_status) =
+                device.eval_partial(&x).unwrap_or_else(|error| panic!("{context}: {error}"));
+            assert_close(&found, &expected, 30.0 * n as f64, &context);
+            assert_eq!(found_status.failures().count(), status.failures().count(), "{context}");
+        }
+    }
+}
+
+#[test]
+fn random_schedules_give_the_same_answers() {
+    try_schedules::<f32>(&internals::interpreter(), 5, 4, |_| true);
+    try_schedules::<f64>(&internals::interpreter(), 10, 3, |name| name != "eigh");
+    try_schedules::<f64>(&Device::cpu(), 6, 3, |name| name == "solve");
+    if cfg!(target_os = "linux") {
+        try_schedules::<f64>(&Device::simulator(), 9, 2, |name| name == "solve");
+    }
+}
+
+fn try_many(device: &Device) {
+    for n in [3, 12, 35] {
+        try_schedules::<f32>(device, n, 2, |_| true);
+        try_schedules::<f64>(device, n + 1, 2, |_| true);
+    }
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn on_request_many_schedules_on_the_cpu() {
+    try_many(&Device::cpu());
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn on_request_many_schedules_on_the_simulator() {
+    try_many(&Device::simulator());
+}
