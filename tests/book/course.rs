@@ -185,6 +185,10 @@ fn lesson_4_shapes() -> Result<()> {
     page.show("plan", &plan);
     page.show("cuda", cuda(&plan));
     page.show("counts", table);
+    // ANCHOR: shapes_tune
+    let tuning = gpu.tune(&matrix("A", &[64, 4, 2]).dot(&vector("x", &[64, 2])))?;
+    // ANCHOR_END: shapes_tune
+    page.show("tuning", tuning);
     page.check("gemv")?;
     assert_eq!((tall.launches, wide.launches), (1, 2));
 

@@ -19,6 +19,7 @@ use fusemat_codegen::Target;
 pub(super) use kept::Kept;
 pub use report::Tuning;
 
+use super::chunks::Fit;
 use super::evaluate::dense;
 use super::{Device, Outputs};
 use crate::plan::{Generated, Schedules};
@@ -55,6 +56,11 @@ impl Device {
     pub(crate) fn tune_within(&self, outputs: impl Outputs, budget: Duration) -> Result<Tuning> {
         let (end, backend) = (Instant::now() + budget, &self.shared.backend);
         let (current, bindings) = self.prepare(&dense(outputs.nodes()?))?;
+        let Fit::Whole(_confined) = self.fit(&current, &bindings)? else {
+            let message = "tuning runs the whole batch at once, and it does not fit the device's memory or its \
+                limit: tune on a part of it, with `slice_batch`";
+            return Err(Error::new(ErrorKind::Limit, message));
+        };
         let hardware = backend.hardware().filter(|_| backend.compiles());
         let counting = match (&hardware, self.options.target) {
             (Some(_), _) => None,
