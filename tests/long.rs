@@ -160,6 +160,27 @@ fn sums_over_batch_axes() {
 }
 
 #[test]
+fn a_sum_over_a_batch_does_the_work_that_feeds_it() {
+    let x = Array::from_shape_fn((5000, 3), |(s, i)| ((s * (i + 2)) % 7) as f64);
+    let weights = Array::from_shape_fn(5000, |s| (s % 3) as f64);
+    let (tx, centre) = (Vector::new(&x), Vector::new(array![1.0, 2.0, 3.0]));
+    let sum = (tx.outer(&(&tx - centre)) * Scalar::new(&weights) + 0.5).sum_batch();
+    let entry = |(i, j): (usize, usize)| {
+        (0..5000).map(|s| x[[s, i]] * (x[[s, j]] - (j + 1) as f64) * weights[s] + 0.5).sum()
+    };
+    check(&sum, &Array::from_shape_fn((3, 3), entry), 0.0);
+
+    let squares = (&tx * &tx).sum_batch();
+    for device in [Device::cpu(), Device::simulator()] {
+        let (fused, apart) =
+            (device.plan(&squares).unwrap(), device.with_fusion(false).plan(&squares).unwrap());
+        assert_eq!((fused.kernels().len(), fused.flops()), (2, apart.flops()), "{fused}");
+        assert_eq!(apart.bytes() - fused.bytes(), 2 * 5000 * 3 * 8, "{fused}");
+        assert!(device.plan(&sum).unwrap().bytes() < 5000 * 9 * 8, "no outer product is stored");
+    }
+}
+
+#[test]
 fn a_failure_reaches_a_sum_over_it() {
     let x = Scalar::new(Array::from_shape_fn(5000, |k| k as f64));
     let x = x.fail_where(&x.eq(4321.0), FailureKind::Breakdown);

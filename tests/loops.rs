@@ -3,6 +3,7 @@
 mod common;
 
 use common::*;
+use fusemat::internals::simulator::{Counts, kernels};
 use fusemat::ndarray::{Array, arr0, array};
 use fusemat::{Algorithm, Device, ErrorKind, FailureKind, Matrix, Scalar, Vector, iterate, repeat};
 
@@ -139,4 +140,33 @@ fn mistakes_in_a_body_are_named() {
     });
     assert_eq!(smuggled.eval().unwrap_err().kind(), ErrorKind::Argument);
     assert_eq!((result + smuggled).eval().unwrap_err().kind(), ErrorKind::Argument);
+}
+
+#[test]
+fn a_launched_loop_ends_on_any_step_between_polls() {
+    // Long systems make the loop a sequence of launches. The second stops two steps after the first.
+    let counting_down = |from: f64, most: usize| {
+        let x = Vector::new(Array::from_shape_fn((2, 9000), |(s, _)| from + 2.0 * s as f64));
+        iterate(most, x, |x| x.max().le(0.0), |x| x - 1.0)
+    };
+    for (from, most) in [(-2, 30), (-1, 30), (0, 30), (5, 30), (6, 30), (7, 30), (9, 10), (9, 11), (9, 12)] {
+        let (x, steps) = counting_down(from.into(), most);
+        let taken = [from, from + 2].map(|needed| f64::from(needed.clamp(0, most as i32)));
+        let left = Array::from_shape_fn((2, 9000), |(s, _)| f64::from(from) + 2.0 * s as f64 - taken[s]);
+        for device in compiled_devices() {
+            let expected = (left.clone().into_dyn(), array![taken[0], taken[1]].into_dyn());
+            assert!(device.eval((&x, &steps)).unwrap() == expected, "from {from} on {device:?}");
+        }
+    }
+
+    if cfg!(target_os = "linux") {
+        // Both loops launch eight steps, and only one of them needs more than two.
+        let [short, long] = [0.0, 6.0].map(|from| {
+            let profile = Device::simulator().profile(&counting_down(from, 30).0).unwrap();
+            kernels(&profile).iter().map(|kernel| kernel.counts).sum::<Counts>()
+        });
+        assert_eq!(short.launches, long.launches);
+        let step = (2 * 9000 * 8) as u64;
+        assert_eq!((long.writes.useful_bytes - short.writes.useful_bytes) / step, 6, "{short:?}\n{long:?}");
+    }
 }

@@ -1,5 +1,6 @@
 //! Spells out what the rewriter chose, in the few operations that kernels are made of.
 
+mod blocked;
 mod blocks;
 mod failures;
 mod long;
@@ -23,6 +24,7 @@ pub struct Expanded {
 
 pub fn expand(program: &Program, target: Target) -> Expanded {
     let program = solvers::expand(program);
+    let program = blocked::expand(program, target);
     let program = sparse::expand(program);
     let program = blocks::expand(program);
     let program = norm::expand(program);

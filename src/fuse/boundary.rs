@@ -14,6 +14,7 @@ pub enum Boundary {
     Loop,
     Hoisted,
     CrossesSystems,
+    Panels,
     Disabled,
 }
 
@@ -29,6 +30,7 @@ impl fmt::Display for Boundary {
             Boundary::Loop => "its results are the state of a loop that does not fit on chip",
             Boundary::Hoisted => "its results do not change from one step of a loop to the next",
             Boundary::CrossesSystems => "other systems read its results",
+            Boundary::Panels => "a matrix too large for one block is factored in memory, panel by panel",
             Boundary::Disabled => "fusion is off",
         })
     }

@@ -1,10 +1,13 @@
 //! The buffers of a plan, and where in them each stored value lies.
 
+use std::cell::LazyCell;
+
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::loops::Loops;
-use crate::graph::{Id, Op, Program, Size, Strided};
+use super::panels::blocked;
+use crate::graph::{Id, Op, Program, Size, Strided, Type};
 
 /// A buffer's position in its plan.
 pub type BufferId = usize;
@@ -36,6 +39,10 @@ pub(super) struct Storage {
     inputs: FxHashMap<usize, BufferId>,
     /// The state of each launched loop, by its id.
     carried: FxHashMap<u64, Vec<Carried>>,
+    /// The buffers of each blocked factorisation.
+    pub in_place: FxHashMap<Id, Vec<BufferId>>,
+    /// The further copies of values that those overwrite, and so that nothing else may read.
+    seeds: FxHashMap<Id, Vec<Place>>,
 }
 
 impl Storage {
@@ -54,7 +61,24 @@ impl Storage {
             let members = initial.iter().zip(next).map(member).collect();
             storage.carried.insert(loop_id(program, at), members);
         }
+        storage.add_factorisations(program, loops);
         storage
+    }
+
+    fn add_factorisations(&mut self, program: &Program, loops: &Loops) {
+        let uses = LazyCell::new(|| program.uses());
+        for (id, blocked) in (0..program.terms.len()).filter_map(|id| Some((id, blocked(program, id)?))) {
+            let operand = program[id].operands[0];
+            let (ty, first) = (&program[operand].ty, self.buffers.len());
+            let buffer = |core| Buffer { bytes: Type { core, ..ty.clone() }.bytes(), input: None };
+            self.buffers.extend(blocked.buffers(ty.core).into_iter().map(buffer));
+            self.in_place.insert(id, (first..self.buffers.len()).collect());
+            self.seeds.entry(operand).or_default().push((first, Strided::packed(ty)));
+            if uses[operand] > 1 && !loops.is_source(program, operand) && !self.written.contains_key(&operand)
+            {
+                self.add_destination(program, operand);
+            }
+        }
     }
 
     /// Gives each output a buffer. An output that only rearranges systems is no work: the value under it is
@@ -80,9 +104,13 @@ impl Storage {
         storage
     }
 
-    /// For each term, whether an output or a loop's state is made of it.
+    /// For each term, whether an output, a loop's state or a blocked factorisation is made of it.
     pub fn roots(&self, program: &Program) -> Vec<bool> {
-        (0..program.terms.len()).map(|id| self.written.contains_key(&id)).collect()
+        (0..program.terms.len()).map(|id| self.is_placed(id)).collect()
+    }
+
+    fn is_placed(&self, id: Id) -> bool {
+        self.written.contains_key(&id) || self.seeds.contains_key(&id)
     }
 
     pub fn carried(&self, program: &Program, at: Id) -> Vec<Carried> {
@@ -91,10 +119,11 @@ impl Storage {
 
     /// Where a kernel must write a value.
     pub fn destinations(&mut self, program: &Program, id: Id) -> SmallVec<[Place; 1]> {
-        if !self.written.contains_key(&id) {
+        if !self.is_placed(id) {
             self.add_destination(program, id);
         }
-        self.written[&id].clone()
+        let seeds = self.seeds.get(&id).into_iter().flatten();
+        self.written.get(&id).into_iter().flatten().chain(seeds).cloned().collect()
     }
 
     fn add_destination(&mut self, program: &Program, id: Id) -> BufferId {
@@ -111,7 +140,13 @@ impl Storage {
             _ if !loops.is_source(program, id) => return self.written[&id][0].clone(),
             Op::Input(ref input) => input,
             Op::State { id, index, .. } => return state(id, index),
-            Op::Project { index, .. } => return state(loop_id(program, program[id].operands[0]), index),
+            Op::Project { index, .. } => {
+                let tuple = program[id].operands[0];
+                return match self.in_place.get(&tuple) {
+                    Some(buffers) => (buffers[index], Strided::packed(&program[id].ty)),
+                    None => state(loop_id(program, tuple), index),
+                };
+            }
             _ => unreachable!("nothing else is a source"),
         };
         if !self.inputs.contains_key(&input.slot) {

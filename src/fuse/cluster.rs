@@ -14,7 +14,8 @@ use smallvec::SmallVec;
 
 use super::layout::Layout;
 use super::loops::Loops;
-use super::{Boundary, forward};
+use super::panels::blocked;
+use super::{Boundary, feeders, forward};
 use crate::graph::{Batch, Id, Op, Program, Sharing};
 
 /// The most that a kernel holds, in elementwise operations. It bounds the time to build one, and the depth of
@@ -71,6 +72,8 @@ struct Drawing<'a> {
     levels: FxHashMap<(Option<Id>, usize), Vec<usize>>,
     /// The least depth of some terms.
     floors: FxHashMap<Id, usize>,
+    /// The terms that a fold over a batch axis computes as it goes, each with that fold.
+    feeders: FxHashMap<Id, Id>,
 }
 
 pub(super) fn draw(sheet: Sheet) -> Vec<Cluster> {
@@ -90,7 +93,8 @@ impl<'a> Drawing<'a> {
                 term.operands.iter().enumerate().map(|(k, operand)| (NodeIndex::new(*operand), user, k)),
             );
         }
-        let mut drawing = Drawing { sheet, dag, clusters: Vec::new(), levels: FxHashMap::default(), floors };
+        let (levels, feeders) = (FxHashMap::default(), feeders::find(sheet));
+        let mut drawing = Drawing { sheet, dag, clusters: Vec::new(), levels, floors, feeders };
         (0..terms.len()).rev().for_each(|id| drawing.dag[NodeIndex::new(id)] = drawing.place(id));
         drawing
     }
@@ -108,6 +112,10 @@ impl<'a> Drawing<'a> {
                 // A next state is a root of the loop's body, and no input of the loop.
                 _ if loops.is_launched(program, user) && position >= program.loop_states(user).0.len() => {
                     continue;
+                }
+                _ if blocked(program, user).is_some() => Some(Boundary::Panels),
+                _ if self.feeders.contains_key(&user) => {
+                    (!program[id].operands.is_empty()).then_some(Boundary::CrossesSystems)
                 }
                 _ if loops.is_launched(program, user) || loops.is_source(program, user) => {
                     Some(Boundary::Loop)
@@ -138,7 +146,7 @@ impl<'a> Drawing<'a> {
         let Sheet { program, loops, is_root, .. } = self.sheet;
         let mut readers = self.readers(id);
         let own = |cluster| Reader { cluster, apart: None, other_rows: false };
-        if let Some(around) = loops.chip_around(id) {
+        if let Some(around) = loops.chip_around(id).or(self.feeders.get(&id).copied()) {
             let home = self.home_of(around);
             self.join(home, id);
             return [Reader { other_rows: true, ..own(home) }].into();
@@ -264,7 +272,7 @@ impl<'a> Drawing<'a> {
     fn store_results(&mut self, id: Id, home: usize) {
         let Sheet { program, loops, is_root, .. } = self.sheet;
         let results: SmallVec<[Id; 3]> = match program[id].op {
-            _ if loops.is_launched(program, id) => return,
+            _ if loops.is_launched(program, id) || blocked(program, id).is_some() => return,
             Op::Routine(_) | Op::Loop { .. } => {
                 self.dag.neighbors(NodeIndex::new(id)).map(NodeIndex::index).collect()
             }

@@ -50,7 +50,7 @@ pub(super) fn extract(
         });
         let operands: Vec<Id> = term.operands.iter().map(|operand| local[operand]).collect();
         let new = match (&term.op, &window) {
-            (op, _) if program.sharing(id) == Sharing::Alone => {
+            (op, _) if program.sharing(id) == Sharing::Alone && viewed.is_some() => {
                 let input = w.add(Op::Input(Box::new(windows[&term.operands[0]].clone())), &[]);
                 w.add(op.clone(), &[input])
             }

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::cluster::{CAPACITY, weight};
+use super::panels::blocked;
 use crate::graph::{Id, Op, Program, Scopes, Sharing};
 
 pub(super) struct Loops {
@@ -48,7 +49,10 @@ impl Loops {
         match program[id].op {
             Op::Input(_) => true,
             Op::State { .. } => self.chip_around(id).is_none(),
-            Op::Project { .. } => self.is_launched(program, program[id].operands[0]),
+            Op::Project { .. } => {
+                let tuple = program[id].operands[0];
+                self.is_launched(program, tuple) || blocked(program, tuple).is_some()
+            }
             _ => false,
         }
     }

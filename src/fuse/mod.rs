@@ -3,10 +3,12 @@
 mod boundary;
 mod buffers;
 mod cluster;
+mod feeders;
 mod forward;
 mod group;
 mod layout;
 mod loops;
+mod panels;
 
 use std::cmp::Reverse;
 
@@ -15,12 +17,16 @@ use rustc_hash::FxHashMap;
 
 pub use boundary::Boundary;
 pub use buffers::{Buffer, BufferId, Carried};
+pub use panels::Panels;
 
-use crate::graph::{Extent, Id, Op, Program};
+use crate::graph::{Extent, Id, Op, Program, Routine, Size};
 use crate::lower::Group;
 use buffers::Storage;
 use cluster::{Cluster, Sheet};
 use loops::Loops;
+
+/// With more systems, reading the mask in every warp costs more than waiting for the GPU at each long step.
+const LONGEST_MASK: u64 = 512;
 
 /// One kernel, and how it connects to the rest of the program.
 pub struct Launch {
@@ -35,11 +41,14 @@ pub struct Launch {
     pub boundary: Boundary,
 }
 
-/// A loop whose body is a sequence of steps `S`.
+/// A loop whose body is a sequence of steps `S`. With no state, they are the passes of a blocked factorisation.
 pub struct Loop<S> {
     pub steps: Extent,
     /// Whether the first state is a mask, and the loop may end once none of it holds.
     pub exits: bool,
+    /// The length of that mask, if each kernel reads it and does nothing after the end. The host can then launch
+    /// steps without waiting to hear of the last.
+    pub idles: Option<Size>,
     pub states: Vec<Carried>,
     pub body: Vec<S>,
 }
@@ -47,6 +56,7 @@ pub struct Loop<S> {
 pub enum Stage {
     Launch(Box<Launch>),
     Loop(Loop<Stage>),
+    Panels(Panels),
 }
 
 /// A program as a sequence of kernels.
@@ -86,13 +96,20 @@ impl Sequencer<'_> {
     fn stage(&mut self, cluster: Cluster) -> Stage {
         let last = cluster.members[0];
         match self.program[last].op {
+            Op::Routine(Routine::Blocked(blocked)) => Stage::Panels(Panels {
+                blocked,
+                ty: self.program[self.program[last].operands[0]].ty.clone(),
+                buffers: self.storage.in_place[&last].clone(),
+                id: last,
+            }),
             Op::Loop { steps, exits, .. } if self.loops.is_launched(self.program, last) => {
-                Stage::Loop(Loop {
-                    steps,
-                    exits,
-                    states: self.storage.carried(self.program, last),
-                    body: self.stages(Some(last)),
-                })
+                let (mask, body) = (&self.program[last].ty, self.stages(Some(last)));
+                let idles = exits
+                    && matches!(self.target, Target::Cuda { .. })
+                    && mask.typical_systems() <= LONGEST_MASK
+                    && body.iter().all(|stage| matches!(stage, Stage::Launch(_)));
+                let (idles, states) = (idles.then(|| mask.bytes()), self.storage.carried(self.program, last));
+                Stage::Loop(Loop { steps, exits, idles, states, body })
             }
             _ => Stage::Launch(Box::new(group::extract(
                 self.program,

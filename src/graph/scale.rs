@@ -1,6 +1,6 @@
 //! Which values are long enough for several teams to share one system, and how each operation can be shared.
 
-use super::{Id, Op, Program, Type};
+use super::{Id, Op, Program, Routine, Type};
 
 /// Work on values this small is cheap enough for every team of a system to redo.
 pub const SMALL: usize = 64;
@@ -28,7 +28,7 @@ pub enum Sharing {
     Rows { rows: usize, parts: Option<usize> },
     /// One team must do it.
     Whole,
-    /// It needs a kernel to itself.
+    /// It needs a kernel to itself, or several.
     Alone,
 }
 
@@ -37,7 +37,9 @@ impl Program {
         let term = &self[id];
         let small = |id: &Id| self[*id].ty.core.stored() <= SMALL;
         match term.op {
-            Op::ReduceBatch { .. } | Op::PartialBatch { .. } => Sharing::Alone,
+            Op::ReduceBatch { .. } | Op::PartialBatch { .. } | Op::Routine(Routine::Blocked(_)) => {
+                Sharing::Alone
+            }
             Op::PartialReduce { parts, .. } | Op::PartialProduct { parts } => {
                 Sharing::Rows { rows: self[term.operands[0]].ty.core.rows, parts: Some(parts) }
             }

@@ -82,6 +82,7 @@ impl Lowering<'_> {
         match &self.values[id] {
             Value::Scalar(value) => Some(value.clone()),
             Value::Stored(matrix) => Some(matrix.at(i, j)),
+            Value::Along(source, k) => Some(source.array.at(*k, source.offset(i, j))),
             Value::Formula => self.formula(b, id, i, j),
             Value::Tuple(_) | Value::Table(_) => unreachable!("{:?} has no entries", self.program[id].op),
         }

@@ -98,7 +98,7 @@ impl Lowering<'_> {
                     term.operands.iter().enumerate().filter(|(k, x)| !term.operands[..*k].contains(x));
                 distinct.into_iter().any(|(_, operand)| self.reads(*operand, matrix, entrywise))
             }
-            Value::Scalar(_) | Value::Tuple(_) | Value::Table(_) => false,
+            Value::Scalar(_) | Value::Tuple(_) | Value::Table(_) | Value::Along(..) => false,
         }
     }
 }

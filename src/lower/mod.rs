@@ -12,16 +12,19 @@ mod product;
 mod signature;
 mod split;
 mod store;
+mod tiles;
 mod whole;
 
 use fusemat_codegen::Schedule;
 use fusemat_codegen::algorithms::Matrix;
-use fusemat_codegen::ir::team::{Expr, Kernel};
+use fusemat_codegen::ir::Counter;
+use fusemat_codegen::ir::team::{Buffer, Expr, Idle, Kernel};
 
 pub use split::{Split, parts};
+pub use tiles::Tiling;
 
-use crate::graph::{Batch, Op, Program, Scopes, Size, Strided};
-use signature::Signature;
+use crate::graph::{Batch, Extent, Op, Program, Scopes, Size, Strided, Ty};
+use signature::{AlongAxis, Signature};
 
 /// One kernel's work. It mentions nothing outside itself, so equal groups share a kernel.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -37,6 +40,16 @@ pub struct Group {
 }
 
 impl Group {
+    /// How often the work is done for each system: once, unless it feeds a fold over a further batch axis.
+    pub fn repeats(&self) -> Extent {
+        match self.program.terms.last().map(|last| (&last.op, &last.operands)) {
+            Some((Op::ReduceBatch { axis, .. } | Op::PartialBatch { axis, .. }, operands)) => {
+                self.program[operands[0]].ty.batch[*axis]
+            }
+            _ => Extent::ONE,
+        }
+    }
+
     /// The number of systems, or a typical one.
     pub fn typical_systems(&self) -> u64 {
         self.batch.iter().fold(1, |count, extent| count.saturating_mul(extent.typical() as u64))
@@ -49,6 +62,27 @@ pub struct Lowered {
     pub sizes: Vec<Vec<Size>>,
 }
 
+/// What a kernel must know of a loop that it is a step of, to do nothing after that loop's end.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Idling {
+    /// The length of the loop's mask.
+    pub systems: Size,
+    /// Which of the kernel's buffers is the next step's mask, if it writes that.
+    pub next: Option<usize>,
+}
+
+impl Lowered {
+    /// Adds the mask as a last buffer, and its length as a last integer.
+    pub fn idle(&mut self, Idling { systems, next }: &Idling) {
+        let signature = &mut self.kernel.signature;
+        self.kernel.idle =
+            Some(Idle { active: signature.buffers.len(), systems: self.sizes.len(), next: *next });
+        signature.buffers.push(Buffer { name: "active".into(), ty: Ty::Bool, written: false });
+        signature.sizes.push("loop_systems".into());
+        self.sizes.push(vec![systems.clone()]);
+    }
+}
+
 /// How a term's entries are had.
 #[derive(Clone)]
 enum Value {
@@ -58,6 +92,8 @@ enum Value {
     Tuple(Vec<Value>),
     /// The buffer of a table of indices.
     Table(usize),
+    /// An input of a fold over a batch axis, at this position on that axis.
+    Along(AlongAxis, Counter),
 }
 
 struct Lowering<'a> {
@@ -70,20 +106,21 @@ struct Lowering<'a> {
     values: Vec<Value>,
 }
 
-pub fn lower(group: &Group, schedule: &Schedule) -> Lowered {
+pub fn lower(group: &Group, tiling: Option<&Tiling>, schedule: &Schedule) -> Lowered {
     let (signature, mut b) = Signature::declare(group);
     let program = &group.program;
     let (scopes, values) = (program.scopes(), vec![Value::Formula; program.terms.len()]);
     let mut lowering =
         Lowering { program, schedule, signature, demand: whole::demand(program, &scopes), scopes, values };
     let last = program.terms.len() - 1;
-    match (&program[last].op, group.split) {
-        (&Op::ReduceBatch { op, axis }, _) => lowering.fold_batch(&mut b, last, (op, axis), None),
-        (&Op::PartialBatch { op, axis, parts }, _) => {
+    match (&program[last].op, tiling, group.split) {
+        (&Op::ReduceBatch { op, axis }, ..) => lowering.fold_batch(&mut b, last, (op, axis), None),
+        (&Op::PartialBatch { op, axis, parts }, ..) => {
             lowering.fold_batch(&mut b, last, (op, axis), Some(parts))
         }
-        (_, Some(split)) => lowering.split_systems(&mut b, split),
-        (_, None) => lowering.scope(&mut b, None),
+        (_, Some(tiling), _) => lowering.tile_products(&mut b, tiling),
+        (.., Some(split)) => lowering.split_systems(&mut b, split),
+        (.., None) => lowering.scope(&mut b, None),
     }
     Lowered { kernel: b.kernel, sizes: lowering.signature.sizes }
 }

@@ -2,7 +2,7 @@
 
 use fusemat_codegen::algorithms::Matrix;
 use fusemat_codegen::ir::team::{Array, Buffer, SYSTEM, Window};
-use fusemat_codegen::ir::{Builder, Counter, Index};
+use fusemat_codegen::ir::{Builder, Index};
 
 use super::Group;
 use crate::graph::{Core, Extent, Id, MAX_SIDE, Op, Program, Size, Strided, Ty};
@@ -14,14 +14,15 @@ pub(super) struct Signature<'a> {
 }
 
 /// A window whose rows are the systems along a batch axis, and whose columns are offsets within one.
+#[derive(Clone)]
 pub(super) struct AlongAxis {
     pub array: Array,
     strides: [Index; 2],
 }
 
 impl AlongAxis {
-    pub fn offset(&self, i: Counter, j: Counter) -> Index {
-        i * &self.strides[0] + j * &self.strides[1]
+    pub fn offset(&self, i: impl Into<Index>, j: impl Into<Index>) -> Index {
+        i.into() * &self.strides[0] + j.into() * &self.strides[1]
     }
 }
 

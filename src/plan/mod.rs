@@ -4,6 +4,7 @@
 //! slots where the expression holds data.
 
 mod explain;
+mod panels;
 mod public;
 mod schedules;
 mod steps;

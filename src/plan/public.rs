@@ -53,7 +53,10 @@ impl Plan {
                     bytes: launch.bytes(&blueprint.buffers, &extents).saturating_mul(times),
                 }),
                 Step::Loop(inner) => {
-                    let times = times.saturating_mul(Size::of(&[inner.steps]).eval(&extents) as u64);
+                    // The passes of a blocked factorisation have counted all its panels already.
+                    let steps =
+                        if inner.states.is_empty() { 1 } else { Size::of(&[inner.steps]).eval(&extents) };
+                    let times = times.saturating_mul(steps as u64);
                     pending.extend(inner.body.iter().rev().map(|step| (step, times)));
                 }
                 Step::Release(_) => {}
@@ -69,7 +72,8 @@ impl Plan {
 
     /// The kernels that have a schedule, each with its position in [`kernels`](Self::kernels).
     pub(crate) fn generated(&self) -> impl Iterator<Item = (usize, &Arc<Generated>)> {
-        self.kernels.iter().map(|kernel| &kernel.generated).enumerate()
+        let all = self.kernels.iter().map(|kernel| &kernel.generated).enumerate();
+        all.filter(|(_, generated)| generated.by_panel.is_none())
     }
 
     /// The algorithms' arithmetic for the whole batch, whatever the device.

@@ -7,10 +7,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use sha2::{Digest, Sha256};
 use smallvec::SmallVec;
 
+use super::panels::{self, ByPanel};
 use super::schedules::{self, Schedules};
-use crate::fuse::{self, Boundary, BufferId, Loop, Stage};
+use crate::fuse::{self, Boundary, BufferId, Carried, Loop, Stage};
 use crate::graph::{Id, Op, Size};
-use crate::lower::{Group, lower};
+use crate::lower::{Group, Idling, Tiling, lower};
 
 /// A kernel, shared by all the launches whose groups are equal.
 pub struct Generated {
@@ -24,12 +25,18 @@ pub struct Generated {
     pub group: Arc<Group>,
     /// Its arithmetic for one system, as a sum. Loops count at their most steps.
     pub flops: Vec<Size>,
+    /// The bytes of its inputs that several teams read, beyond the first reading, as a sum.
+    pub rereads: Vec<Size>,
+    /// Set for a pass of a blocked factorisation, whose arithmetic and traffic are those of all the panels.
+    pub by_panel: Option<ByPanel>,
 }
 
 /// One run of a kernel.
 pub struct Launch {
     pub kernel: Arc<Generated>,
     pub buffers: Vec<BufferId>,
+    /// A last buffer, for a step of a loop that idles: the mask of its active systems.
+    pub mask: Option<BufferId>,
     /// The slot of each of its constants.
     pub constants: Vec<usize>,
     /// The terms of the expanded program that it computes.
@@ -52,19 +59,20 @@ pub(super) fn generate(
     schedules: &Schedules,
 ) -> Vec<Step> {
     Generator { target, schedules, kernels: FxHashMap::default(), needed: results.iter().copied().collect() }
-        .steps(stages)
+        .steps(stages, None)
 }
 
 /// Works back from the end, so that the first use that it meets of a buffer is the last.
 struct Generator<'a> {
     target: Target,
     schedules: &'a Schedules,
-    kernels: FxHashMap<Arc<Group>, Arc<Generated>>,
+    kernels: FxHashMap<(Arc<Group>, Option<Idling>), Arc<Generated>>,
     needed: FxHashSet<BufferId>,
 }
 
 impl Generator<'_> {
-    fn steps(&mut self, stages: Vec<Stage>) -> Vec<Step> {
+    /// If the stages are the body of a loop that idles, `mask` is its first state and that one's length.
+    fn steps(&mut self, stages: Vec<Stage>, mask: Option<(Carried, &Size)>) -> Vec<Step> {
         let mut steps = Vec::new();
         for stage in stages.into_iter().rev() {
             let (read, written) = touched(&stage);
@@ -77,16 +85,28 @@ impl Generator<'_> {
             steps.push(match stage {
                 Stage::Launch(launch) => {
                     let fuse::Launch { group, members, buffers, constants, boundary } = *launch;
-                    let known = self.kernels.entry(Arc::new(group));
+                    let idling = mask.map(|(mask, systems)| Idling {
+                        systems: systems.clone(),
+                        next: buffers
+                            .iter()
+                            .rposition(|buffer| *buffer == mask.next)
+                            .filter(|position| position + group.destinations.len() >= buffers.len()),
+                    });
+                    let known = self.kernels.entry((Arc::new(group), idling));
                     let kernel = known
-                        .or_insert_with_key(|group| Arc::new(kernel(group, self.target, self.schedules)))
+                        .or_insert_with_key(|(group, idling)| {
+                            Arc::new(kernel(group, idling.as_ref(), self.target, self.schedules))
+                        })
                         .clone();
-                    Step::Launch(Launch { kernel, buffers, constants, members, boundary })
+                    let mask = mask.map(|(mask, _)| mask.current);
+                    Step::Launch(Launch { kernel, buffers, mask, constants, members, boundary })
                 }
-                Stage::Loop(Loop { steps, exits, states, body }) => {
+                Stage::Loop(Loop { steps, exits, idles, states, body }) => {
                     self.needed.extend(states.iter().map(|state| state.next));
-                    Step::Loop(Loop { steps, exits, states, body: self.steps(body) })
+                    let body = self.steps(body, states.first().copied().zip(idles.as_ref()));
+                    Step::Loop(Loop { steps, exits, idles, states, body })
                 }
+                Stage::Panels(panels) => panels::generate(panels, self.target),
             });
         }
         steps.reverse();
@@ -102,6 +122,7 @@ fn touched(stage: &Stage) -> (Vec<BufferId>, Vec<BufferId>) {
                 launch.buffers.split_at(launch.buffers.len() - launch.group.destinations.len());
             (read.to_vec(), written.to_vec())
         }
+        Stage::Panels(panels) => (panels.buffers[..1].to_vec(), panels.buffers[1..].to_vec()),
         Stage::Loop(Loop { states, body, .. }) => {
             let current: Vec<BufferId> = states.iter().map(|state| state.current).collect();
             let (read, written): (Vec<_>, Vec<_>) = body.iter().map(touched).unzip();
@@ -112,12 +133,14 @@ fn touched(stage: &Stage) -> (Vec<BufferId>, Vec<BufferId>) {
     }
 }
 
-fn kernel(group: &Arc<Group>, target: Target, schedules: &Schedules) -> Generated {
+fn kernel(group: &Arc<Group>, idling: Option<&Idling>, target: Target, schedules: &Schedules) -> Generated {
     let key = schedules::key(group);
     let asked = schedules.get(&key).cloned().unwrap_or_default();
+    let tiling = matches!(target, Target::Cuda { .. }).then(|| Tiling::of(group)).flatten();
     let mut sizes = Vec::new();
     let code = fusemat_codegen::generate(target, group.typical_systems(), &asked, |schedule| {
-        let lowered = lower(group, schedule);
+        let mut lowered = lower(group, tiling.as_ref(), schedule);
+        idling.into_iter().for_each(|idling| lowered.idle(idling));
         sizes = lowered.sizes;
         lowered.kernel
     });
@@ -127,8 +150,10 @@ fn kernel(group: &Arc<Group>, target: Target, schedules: &Schedules) -> Generate
             .steps(program, id)
             .fold(Size::new(program.flops(id).min(i64::MAX as u64) as i64), |flops, steps| flops * steps)
     };
-    let flops = Size::sum((0..program.terms.len()).map(of_term));
-    Generated { digest: Sha256::digest(&code.source).into(), key, code, sizes, group: group.clone(), flops }
+    let flops = Size::sum((0..program.terms.len()).map(|id| of_term(id) * group.repeats()));
+    let rereads = tiling.map_or(Vec::new(), |tiling| tiling.rereads(group));
+    let digest = Sha256::digest(&code.source).into();
+    Generated { digest, key, code, sizes, group: group.clone(), flops, rereads, by_panel: None }
 }
 
 impl Generated {
@@ -138,15 +163,19 @@ impl Generated {
         each.saturating_mul(Size::of(&self.group.batch).eval(extents) as u64)
     }
 
-    /// The values of its integer arguments.
-    pub fn arguments(&self, extents: &[usize]) -> SmallVec<[i64; 8]> {
-        self.sizes.iter().map(|sum| sum.iter().map(|size| size.eval(extents)).sum()).collect()
+    /// The values of its integer arguments, at one step of the loop around it.
+    pub fn arguments(&self, extents: &[usize], counter: i64) -> SmallVec<[i64; 8]> {
+        let fixed = self.sizes.iter().map(|sum| sum.iter().map(|size| size.eval(extents)).sum());
+        fixed.chain(self.by_panel.iter().flat_map(|by_panel| by_panel.arguments(counter))).collect()
     }
 }
 
 impl Launch {
     /// The traffic to main memory: all that is written, and what is read, once however many systems read it.
     pub fn bytes(&self, buffers: &[fuse::Buffer], extents: &[usize]) -> u64 {
+        if let Some(by_panel) = &self.kernel.by_panel {
+            return by_panel.bytes.saturating_mul(Size::of(&self.kernel.group.batch).eval(extents) as u64);
+        }
         let mut seen = vec![0i64; self.buffers.len()];
         let written = self.buffers.len() - self.kernel.group.destinations.len();
         seen[written..].fill(i64::MAX);
@@ -161,8 +190,9 @@ impl Launch {
             .zip(seen)
             .map(|(buffer, seen)| buffers[*buffer].bytes.eval(extents).min(seen));
         let launch = self.kernel.code.launch;
-        let scratch = (launch.teams(&self.kernel.arguments(extents)) as u64)
+        let scratch = (launch.teams(&self.kernel.arguments(extents, 0)) as u64)
             .saturating_mul(launch.scratch_traffic as u64);
-        moved.fold(scratch, |sum, bytes| sum.saturating_add(bytes as u64))
+        let rereads = self.kernel.rereads.iter().map(|size| size.eval(extents));
+        moved.chain(rereads).fold(scratch, |sum, bytes| sum.saturating_add(bytes as u64))
     }
 }

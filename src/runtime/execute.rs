@@ -9,11 +9,11 @@ use smallvec::SmallVec;
 use super::host::nonzero_bytes;
 use super::{Backend, Call, Counters};
 use crate::fuse::Loop;
-use crate::graph::{Bindings, Data, Home, Size};
+use crate::graph::{Bindings, Data, Size};
 use crate::plan::{Blueprint, Launch, Step};
 use crate::{Error, ErrorKind, Result};
 
-/// Asking a GPU whether a loop is done drains its queue, so it is asked only this often.
+/// Asking a GPU whether a loop is done drains its queue, so a loop that idles is asked only this often.
 const POLL_STEPS: i64 = 8;
 
 /// A plan, its data and its device.
@@ -45,7 +45,7 @@ impl Execution<'_> {
         for (result, data) in self.blueprint.results.iter().zip(supplied) {
             buffers[*result] = Some(data);
         }
-        self.steps(&self.blueprint.steps, &mut buffers)?;
+        self.steps(&self.blueprint.steps, 0, &mut buffers)?;
         Ok(self
             .blueprint
             .results
@@ -54,10 +54,11 @@ impl Execution<'_> {
             .collect())
     }
 
-    fn steps(&self, steps: &[Step], buffers: &mut Buffers) -> Result<()> {
+    /// `counter` is that of the innermost loop.
+    fn steps(&self, steps: &[Step], counter: i64, buffers: &mut Buffers) -> Result<()> {
         for step in steps {
             match step {
-                Step::Launch(launch) => self.launch(launch, buffers)?,
+                Step::Launch(launch) => self.launch(launch, counter, buffers)?,
                 Step::Loop(inner) => self.repeat(inner, buffers)?,
                 Step::Release(buffer) => buffers[*buffer] = None,
             }
@@ -67,16 +68,54 @@ impl Execution<'_> {
 
     fn repeat(&self, inner: &Loop<Step>, buffers: &mut Buffers) -> Result<()> {
         inner.states.iter().for_each(|state| buffers[state.current] = buffers[state.initial].clone());
-        let poll = if self.backend.home() == Home::HOST { 1 } else { POLL_STEPS };
-        for step in 0..Size::of(&[inner.steps]).eval(&self.bindings.extents) {
-            let active =
-                buffers[inner.states[0].current].as_deref().filter(|_| inner.exits && step % poll == 0);
-            if active.map(nonzero_bytes).transpose()?.is_some_and(|active| active.is_none()) {
+        let count = Size::of(&[inner.steps]).eval(&self.bindings.extents);
+        if inner.idles.is_some() {
+            return self.run_ahead(inner, count, buffers);
+        }
+        for step in 0..count {
+            if inner.exits && has_ended(&buffers[inner.states[0].current])? {
                 break;
             }
-            self.steps(&inner.body, buffers)?;
-            inner.states.iter().for_each(|state| buffers[state.current] = buffers[state.next].take());
+            self.step(inner, step, buffers)?;
         }
+        Ok(())
+    }
+
+    fn step(&self, inner: &Loop<Step>, step: i64, buffers: &mut Buffers) -> Result<()> {
+        self.steps(&inner.body, step, buffers)?;
+        inner.states.iter().for_each(|state| buffers[state.current] = buffers[state.next].take());
+        Ok(())
+    }
+
+    /// Launches several steps between polls. Those past the end write nothing but an empty mask, so the result is
+    /// the first state with such a mask. Each step has a mask of its own, and the other members take turns in two
+    /// buffers each.
+    fn run_ahead(&self, inner: &Loop<Step>, count: i64, buffers: &mut Buffers) -> Result<()> {
+        let current = |buffers: &Buffers| -> Buffers {
+            inner.states.iter().map(|state| buffers[state.current].clone()).collect()
+        };
+        let (mut history, mut step) = (vec![current(buffers)], 0);
+        while !has_ended(&buffers[inner.states[0].current])? {
+            if step == count {
+                return Ok(());
+            }
+            history.drain(..history.len().saturating_sub(2));
+            for _ in 0..POLL_STEPS.min(count - step) {
+                // The initial state is never overwritten, since an outer loop may start from it again.
+                if step >= 2 {
+                    let spare = inner.states.iter().zip(&history[history.len() - 2]).skip(1);
+                    spare.for_each(|(state, data)| buffers[state.next] = data.clone());
+                }
+                self.step(inner, step, buffers)?;
+                history.push(current(buffers));
+                step += 1;
+            }
+        }
+        while history.len() > 1 && has_ended(&history[history.len() - 2][0])? {
+            history.pop();
+        }
+        let last = history.pop().into_iter().flatten();
+        inner.states.iter().zip(last).for_each(|(state, data)| buffers[state.current] = data);
         Ok(())
     }
 
@@ -91,7 +130,7 @@ impl Execution<'_> {
         })
     }
 
-    fn launch(&self, launch: &Launch, buffers: &mut Buffers) -> Result<()> {
+    fn launch(&self, launch: &Launch, counter: i64, buffers: &mut Buffers) -> Result<()> {
         let extents = &self.bindings.extents;
         for id in &launch.buffers {
             if buffers[*id].is_none() {
@@ -101,12 +140,14 @@ impl Execution<'_> {
         }
         let kernel = &*launch.kernel;
         let buffers: SmallVec<[&dyn Data; 8]> =
-            launch.buffers.iter().filter_map(|id| buffers[*id].as_deref()).collect();
-        let written = &buffers[buffers.len() - kernel.group.destinations.len()..];
-        if written.iter().all(|buffer| buffer.len() == 0) {
+            launch.buffers.iter().chain(&launch.mask).filter_map(|id| buffers[*id].as_deref()).collect();
+        let sizes = kernel.arguments(extents, counter);
+        let mut declared = kernel.code.function.signature.buffers.iter().zip(&buffers);
+        if declared.all(|(buffer, data)| !buffer.written || data.len() == 0)
+            || kernel.code.launch.teams(&sizes) == 0
+        {
             return Ok(());
         }
-        let sizes = kernel.arguments(extents);
         let constants: SmallVec<[f64; 16]> =
             launch.constants.iter().map(|slot| self.bindings.constants[*slot]).collect();
         self.counters.launches.fetch_add(1, Relaxed);
@@ -122,4 +163,9 @@ impl Execution<'_> {
         // SAFETY: the buffers and sizes are the plan's, and what is written was allocated above or supplied.
         unsafe { self.backend.launch(&call) }
     }
+}
+
+/// Whether a loop's mask holds for no system.
+fn has_ended(mask: &Option<Arc<dyn Data>>) -> Result<bool> {
+    Ok(nonzero_bytes(mask.as_deref().expect("a loop has its state"))?.is_none())
 }

@@ -82,7 +82,7 @@ impl Tally<'_> {
                 Step::Launch(launch) => {
                     launch.buffers.iter().for_each(|id| self.allocate(*id));
                     let shape = &launch.kernel.code.launch;
-                    let teams = || shape.teams(&launch.kernel.arguments(&bindings.extents));
+                    let teams = || shape.teams(&launch.kernel.arguments(&bindings.extents, 0));
                     let scratch = match shape.scratch_bytes {
                         0 => 0,
                         each => {
@@ -94,6 +94,12 @@ impl Tally<'_> {
                 // From its second step on, a loop holds its initial, its current and its next state.
                 Step::Loop(inner) => {
                     inner.states.iter().for_each(|state| self.allocate(state.current));
+                    // One that idles keeps the next state's buffers from step to step.
+                    inner
+                        .states
+                        .iter()
+                        .filter(|_| inner.idles.is_some())
+                        .for_each(|state| self.allocate(state.next));
                     self.steps(&inner.body);
                     inner.states.iter().for_each(|state| self.release(state.next));
                 }

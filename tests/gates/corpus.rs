@@ -80,12 +80,28 @@ pub fn choleskys() -> Vec<Case> {
 }
 
 fn factors<T: Real>(n: usize) -> Case {
-    let (_, l, u) = tensor::<T, 2>(&needing_pivots(4, 1, n)).lu();
-    case!(format!("LU, n = {n}"), l, u)
+    let (p, l, u) = data::<T, 2>(4, 1, n, n).lu();
+    case!(format!("LU, n = {n}"), p, l, u)
 }
 
 pub fn large_factors() -> Vec<Case> {
-    vec![factors::<f64>(200)]
+    family(factors::<f64>, &[512], factors::<f32>, &[256])
+}
+
+/// The blocked kernels that take too long to count in every run.
+pub fn more_large_factors() -> Vec<Case> {
+    let factors = family(factors::<f64>, &[200, 256], factors::<f32>, &[512]);
+    factors.into_iter().chain(family(cholesky::<f64>, &[200, 512], cholesky::<f32>, &[256, 512])).collect()
+}
+
+fn gemm<T: Real>((m, k, n): (usize, usize, usize)) -> Case {
+    let (a, b, c) = (long::<T, 2>(28, [k, m]), long::<T, 2>(29, [k, n]), long::<T, 2>(30, [m, n]));
+    let sum = a.t().dot(&b) + c * T::from(0.5).unwrap();
+    case!(format!("gemm, {m}x{k} by {k}x{n}"), sum)
+}
+
+pub fn gemms() -> Vec<Case> {
+    vec![gemm::<f32>((200, 40, 200))]
 }
 
 fn ridge<T: Real>((rows, cols): (usize, usize)) -> Case {

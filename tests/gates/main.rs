@@ -91,7 +91,14 @@ macro_rules! gate {
     )*};
 }
 gate!(solves, choleskys, large_factors, ridges, kalman_updates, several_live_matrices);
-gate!(spectral, tridiagonals, long_vectors, gemvs, sparse);
+gate!(spectral, tridiagonals, long_vectors, gemvs, gemms, sparse);
+
+#[test]
+#[ignore = "on request: takes minutes, and needs NVRTC"]
+fn on_request_more_large_factors() {
+    hold_to_traffic_gates(corpus::more_large_factors());
+    hold_to_resource_gates(corpus::more_large_factors());
+}
 
 #[test]
 fn long_recurrences_take_a_thread_each_and_coalesce() {

@@ -25,11 +25,9 @@ impl Default for Builder {
 }
 
 impl Builder {
-    /// Starts a kernel for a [`FixedTeam`].
-    pub fn for_team(workers: usize) -> Builder {
-        let mut b = Builder::default();
-        b.kernel.fixed = Some(FixedTeam { workers, names: Vec::new(), dealt: Vec::new() });
-        b
+    /// Makes this a kernel for a [`FixedTeam`].
+    pub fn fix_team(&mut self, workers: usize) {
+        self.kernel.fixed = Some(FixedTeam { workers, names: Vec::new(), dealt: Vec::new() });
     }
 
     /// Names an index in `0..=most` that is the same for all of a fixed team's work.

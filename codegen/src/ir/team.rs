@@ -25,6 +25,8 @@ pub struct Kernel {
     pub parts: Option<usize>,
     /// Its team, if it is written for one size of GPU block.
     pub fixed: Option<FixedTeam>,
+    /// Set for a step of a loop that a GPU may be asked to take after the loop's end.
+    pub idle: Option<Idle>,
     /// Local arrays and windows on buffers.
     pub arrays: Vec<ArrayDecl>,
     /// The names of the variables.
@@ -44,6 +46,17 @@ pub struct FixedTeam {
     pub names: Vec<(Counter, Index, usize)>,
     /// The local arrays of which each worker uses only its own rows. With one row each, they are in registers.
     pub dealt: Vec<Array>,
+}
+
+/// How a kernel learns that its loop has ended. It then does nothing but pass that on.
+#[derive(Clone, Copy, Debug)]
+pub struct Idle {
+    /// The buffer that holds the mask of the loop's active systems.
+    pub active: usize,
+    /// The launch argument that counts those, which need not be the kernel's own.
+    pub systems: usize,
+    /// The buffer of the next step's mask, if this kernel writes it.
+    pub next: Option<usize>,
 }
 
 /// A kernel as its caller sees it. Names are identifiers, though not distinct ones.

@@ -116,10 +116,13 @@ fn is_one_recurrence(kernel: &Kernel) -> bool {
     sequences.peek().is_some() && sequences.all(|stmt| stmt.blocks().all(|body| is_narrow(body, &ranges)))
 }
 
-/// Whether all the parallel loops and searches in a block are short.
+/// Whether all the parallel loops, searches and row swaps in a block are short.
 pub(crate) fn is_narrow(block: &[Stmt], ranges: &Ranges) -> bool {
     statements(block).iter().all(|stmt| match stmt {
         Stmt::Parallel { axis, .. } | Stmt::ArgMax { axis, .. } => ranges.width(axis) <= NARROW,
+        Stmt::SwapRows { spans, .. } => spans
+            .iter()
+            .all(|span| ranges.most(&(&span.end - &span.start)).is_some_and(|most| most <= WARP as i64)),
         _ => true,
     })
 }

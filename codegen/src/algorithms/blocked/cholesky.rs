@@ -54,7 +54,7 @@ fn factor_diagonal(a: Core) -> Pass {
 
 fn solve_below(a: Core) -> Pass {
     let header = ["The rows below a panel's diagonal block: L21 = A21 * inv(L11)'."];
-    let mut draft = Draft::new("cholesky_solve_below", &header, a, STRIP);
+    let mut draft = Draft::new("cholesky_solve_below", &header, a, STRIP).shared();
     let l = draft.window(L, a, true);
     let inverses = draft.window(INVERSES, Core::dense(a.ty, a.rows, 1), false);
     let (b, first) = (&mut draft.b, draft.first);
@@ -88,7 +88,7 @@ fn solve_below(a: Core) -> Pass {
 
 fn update(a: Core) -> Pass {
     let header = ["The update of the lower triangle that is left after a panel: A22 -= L21 * L21'."];
-    let mut draft = Draft::new("cholesky_update", &header, a, Tile::WORKERS);
+    let mut draft = Draft::new("cholesky_update", &header, a, Tile::WORKERS).shared();
     let l = draft.window(L, a, true);
     let (b, first) = (&mut draft.b, draft.first);
     let tile = Tile::of_team(b, first + WIDTH, a.rows, a.rows);

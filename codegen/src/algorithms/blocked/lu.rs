@@ -121,13 +121,14 @@ enum Side {
 
 /// Applies a panel's swaps to the columns on one side of it. Those on the right become rows of U on the way.
 fn swap_rows(a: Core, side: Side) -> Pass {
-    let mut draft = match side {
+    let draft = match side {
         Side::Left => Draft::new("lu_swap", &["A panel's row swaps, in the columns on its left."], a, STRIP),
         Side::Right => {
             let header = ["A panel's row swaps, in the columns on its right; then U12 = inv(L11) * A12."];
             Draft::new("lu_swap_solve", &header, a, STRIP)
         }
     };
+    let mut draft = draft.shared();
     let lu = draft.window(LU, a, true);
     let [pivots, sources] = [PIVOTS, SOURCES].map(|which| draft.buffer(which, Ty::Int, false));
     let steps = draft.width("steps", a.rows.min(a.cols));
@@ -192,7 +193,7 @@ fn swap_rows(a: Core, side: Side) -> Pass {
 
 fn update(a: Core) -> Pass {
     let header = ["The update of all that is below a panel and on its right: A22 -= L21 * U12."];
-    let mut draft = Draft::new("lu_update", &header, a, Tile::WORKERS);
+    let mut draft = Draft::new("lu_update", &header, a, Tile::WORKERS).shared();
     let lu = draft.window(LU, a, true);
     let (b, first) = (&mut draft.b, draft.first);
     let tile = Tile::of_team(b, first + WIDTH, a.rows, a.cols);

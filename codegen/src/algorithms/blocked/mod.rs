@@ -31,7 +31,8 @@ pub enum Blocked {
     Cholesky,
 }
 
-/// One kernel that each panel takes. Its integer arguments are the systems, the teams of each, and the panel's number.
+/// One kernel that each panel takes. Its integer arguments are the systems, the panel's number and, if several
+/// teams share a system, how many do.
 pub struct Pass {
     /// The kernel.
     pub kernel: Kernel,
@@ -102,15 +103,22 @@ struct Draft {
 
 impl Draft {
     fn new(name: &str, header: &[&str], a: Core, workers: usize) -> Draft {
-        let mut b = Builder::for_team(workers);
+        let mut b = Builder::default();
+        b.fix_team(workers);
         let signature = &mut b.kernel.signature;
         signature.name = name.into();
         signature.header = header.iter().map(|line| line.to_string()).collect();
         signature.header.push(format!("The matrix is {}x{}, in panels of {WIDTH} columns.", a.rows, a.cols));
-        signature.sizes.extend(["parts".into(), "panel".into()]);
-        b.kernel.parts = Some(1);
-        let first = b.name("first", Index::size(2) * WIDTH, (Blocked::panels(a) - 1) * WIDTH);
+        signature.sizes.push("panel".into());
+        let first = b.name("first", Index::size(1) * WIDTH, (Blocked::panels(a) - 1) * WIDTH);
         Draft { b, buffers: Vec::new(), first }
+    }
+
+    /// Lets several teams share each system.
+    fn shared(mut self) -> Draft {
+        self.b.kernel.parts = Some(self.b.kernel.signature.sizes.len());
+        self.b.kernel.signature.sizes.push("parts".into());
+        self
     }
 
     /// Adds one of [`Blocked::buffers`] to the arguments, and gives its position there.

@@ -82,14 +82,14 @@ impl Sums {
     pub fn fold(self, b: &mut Builder, tile: &Tile, op: Binary, depth: usize, [left, right]: [Entries; 2]) {
         let (sums, ty) = (self.0, self.0.ty);
         let (near_left, near_right) = (b.local("left", ty, SIDE, SLICE), b.local("right", ty, SLICE, SIDE));
-        b.sequence("slice", 0..depth.div_ceil(SLICE), |b, slice| {
+        let slice = |b: &mut Builder, start: Index| {
             b.comment("Bring a slice of each operand on chip, with zeros past their edges");
             b.fill(near_left, |b, i, k| {
-                let (i, k) = (tile.top + i, slice * SLICE + k);
+                let (i, k) = (tile.top + i, &start + k);
                 or_zero(b, ty, [before(&i, tile.rows), before(&k, depth)], |b| left(b, &i, &k))
             });
             b.fill(near_right, |b, k, j| {
-                let (k, j) = (slice * SLICE + k, tile.left + j);
+                let (k, j) = (&start + k, tile.left + j);
                 or_zero(b, ty, [before(&k, depth), before(&j, tile.cols)], |b| right(b, &k, &j))
             });
             b.comment(format!(
@@ -103,7 +103,11 @@ impl Sums {
                     });
                 });
             });
-        });
+        };
+        match depth.div_ceil(SLICE) {
+            1 => slice(b, 0.into()),
+            slices => b.sequence("slice", 0..slices, |b, count| slice(b, count * SLICE)),
+        }
     }
 
     /// Calls `take` with each row and column of the tile, and its sum.

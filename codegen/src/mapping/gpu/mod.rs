@@ -14,6 +14,7 @@ mod barrier;
 mod collective;
 mod crew;
 mod guard;
+mod idle;
 mod iterate;
 mod place;
 mod prepare;
@@ -142,7 +143,12 @@ impl<'a> Translator<'a> {
             scratch_traffic: tiles.saturating_mul(layout.scratch_bytes).saturating_mul(2),
         };
         out.push(Stmt::Comment(describe(schedule, &launch)));
-        let ids = identify(&mut out, &layout, schedule, &launch);
+        let thread = Expr::new(Ty::Int, 1, Kind::Gpu(GpuExpr::Thread));
+        let thread = define_small(&mut out, "thread", thread, launch.threads);
+        if let Some(idle) = kernel.idle {
+            idle::leave_if_idle(&mut out, idle, thread, launch.threads);
+        }
+        let ids = identify(&mut out, thread, &layout, schedule, &launch);
 
         for (counter, value, limit) in kernel.fixed.iter().flat_map(|team| team.names.clone()) {
             out.push(Stmt::Gpu(GpuStmt::DefineSmall { counter, value: Expr::index(value), limit }));
@@ -197,10 +203,14 @@ fn define_small(out: &mut Function, name: &str, value: Expr, limit: usize) -> Co
     counter
 }
 
-fn identify(out: &mut Function, layout: &Layout, schedule: &Schedule, launch: &Launch) -> Ids {
+fn identify(
+    out: &mut Function,
+    thread: Counter,
+    layout: &Layout,
+    schedule: &Schedule,
+    launch: &Launch,
+) -> Ids {
     let (team, systems, lanes) = (out.team, Index::size(SYSTEMS), schedule.lanes);
-    let thread =
-        define_small(out, "thread", Expr::new(Ty::Int, 1, Kind::Gpu(GpuExpr::Thread)), launch.threads);
     if schedule.mapping == Mapping::Block {
         let parts = launch.parts.map_or(1.into(), Index::size);
         out.push(Stmt::Define(SYSTEM, team / &parts));
