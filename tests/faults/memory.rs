@@ -81,8 +81,8 @@ fn a_pool_keeps_only_some_of_what_is_returned_to_it() {
 fn the_simulator_runs_out_of_memory_and_goes_on() {
     let device = Device::simulator();
     let table = |len| {
-        let x = Scalar::new(Array::from_elem(len, 3.0));
-        x.insert_batch_axis(1) * x
+        let x = Vector::new(Array::from_elem(len, 3.0));
+        x.outer(&x)
     };
     let error = device.compute(&table(40_000)).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Limit, "{error}");
