@@ -3,15 +3,32 @@
 use std::any::Any;
 use std::marker::PhantomData;
 
-use fusemat::ndarray::{Array, ArrayD, Axis, Slice};
-use fusemat::{Device, Real, Tensor};
+use fusemat::ndarray::{ArrayD, Axis, Slice, arr0, concatenate};
+use fusemat::{Device, Real, Scalar, Tensor};
 
 use crate::common::{Dense, epsilon};
-use crate::plain::Plain;
+use crate::plain::{Kinds, Plain};
+
+/// What a program's sizes, batch and depth are drawn from.
+pub struct Scale {
+    sizes: &'static [usize],
+    batches: &'static [&'static [usize]],
+    depths: &'static [usize],
+}
 
 /// Small orders, and now and then one that another mapping takes.
-const SIZES: &[usize] = &[1, 2, 2, 3, 3, 3, 4, 4, 5, 6, 8, 9, 17];
-const BATCHES: &[&[usize]] = &[&[], &[1], &[3], &[3], &[9], &[37], &[2, 3], &[3, 2], &[2, 2, 2]];
+pub const FULL: Scale = Scale {
+    sizes: &[1, 2, 2, 3, 3, 3, 4, 4, 5, 6, 8, 9, 17],
+    batches: &[&[], &[1], &[3], &[3], &[9], &[37], &[2, 3], &[3, 2], &[2, 2, 2], &[0], &[2, 0]],
+    depths: &[2, 3, 4],
+};
+
+/// Programs that are cheap enough to run by the thousand.
+pub const SMALL: Scale = Scale {
+    sizes: &[1, 2, 2, 2, 3, 3],
+    batches: &[&[], &[1], &[3], &[3], &[3], &[5], &[5], &[2, 3], &[2, 3], &[2, 2], &[0]],
+    depths: &[1, 2, 2],
+};
 
 #[derive(Clone)]
 pub struct Term<T, const R: usize> {
@@ -31,6 +48,10 @@ pub struct Draw<T> {
     pub rng: fastrand::Rng,
     /// Operands come before their uses.
     pub parts: Vec<Part>,
+    /// Where a part of the program is computed ahead of the rest.
+    pub device: Device,
+    /// Whether it sums thousands of systems, which are too many to run one by one.
+    pub has_long_batch: bool,
     /// Few, so that terms can be shared.
     sizes: [usize; 2],
     /// Every term's batch broadcasts to it.
@@ -41,13 +62,28 @@ pub struct Draw<T> {
 
 /// `step!(draw, [a, b] => a.dot(b), Some(a * b))` is the term that has that tensor and that reference. In the first
 /// expression the names are the terms' tensors; in the second, one system of each.
+///
+/// A system fails if any of its operands has. With `, |[a_failed, b_failed]| kinds` after the reference, those say.
 #[macro_export]
 macro_rules! step {
-    ($draw:expr, [$($name:ident),*] => $tensor:expr, $reference:expr $(; $($detail:ident),*)?) => {{
+    ($draw:expr, [$($name:ident),*] => $tensor:expr, $reference:expr $(; $($detail:ident),*)?) => {
+        $crate::step!($draw, [$($name),*] => $tensor, $reference, |all| all.iter().fold(0, |any, kinds| any | kinds)
+            $(; $($detail),*)?)
+    };
+    ($draw:expr, [$($name:ident),*] => $tensor:expr, $reference:expr, |$kinds:pat_param| $failure:expr
+        $(; $($detail:ident),*)?) => {{
+        #[allow(unused_variables, reason = "the tensor may have been made of them beforehand")]
         let tensor = { $(let $name = &$name.tensor;)* $tensor };
         let text = stringify!($tensor).to_string() $($(+ &format!(", {}: {:?}", stringify!($detail), $detail))*)?;
-        $draw.term(text, tensor, &[$(&$name.plain),*], |inputs| {
+        let inputs: &[&$crate::plain::Plain] = &[$(&$name.plain),*];
+        #[allow(unused_variables, irrefutable_let_patterns, reason = "a rule names only what it needs")]
+        let failures = $crate::plain::each_failure(inputs, |systems, kinds| {
+            let ([$($name),*], $kinds) = (systems, kinds) else { unreachable!() };
+            $failure
+        });
+        $draw.term(text, tensor, inputs, failures, |inputs| {
             $crate::plain::each_system(inputs, |systems| {
+                #[allow(unused_variables, reason = "an operand may matter only for its failures")]
                 let [$($name),*] = systems else { unreachable!() };
                 $reference
             })
@@ -64,11 +100,20 @@ pub fn real<T: Real>(x: f64) -> T {
 }
 
 impl<T: Real> Draw<T> {
-    pub fn new(seed: u64) -> Draw<T> {
+    pub fn new(seed: u64, scale: &Scale, device: &Device) -> Draw<T> {
         let mut rng = fastrand::Rng::with_seed(seed);
-        let sizes = [(); 2].map(|()| SIZES[rng.usize(..SIZES.len())]);
-        let (batch, depth) = (BATCHES[rng.usize(..BATCHES.len())], rng.usize(2..=4));
-        Draw { rng, parts: Vec::new(), sizes, batch, depth, element: PhantomData }
+        let sizes = [(); 2].map(|()| *rng.choice(scale.sizes).unwrap());
+        let (batch, depth) = (*rng.choice(scale.batches).unwrap(), *rng.choice(scale.depths).unwrap());
+        Draw {
+            rng,
+            parts: Vec::new(),
+            device: device.clone(),
+            has_long_batch: false,
+            sizes,
+            batch,
+            depth,
+            element: PhantomData,
+        }
     }
 
     pub fn size(&mut self) -> usize {
@@ -86,14 +131,20 @@ impl<T: Real> Draw<T> {
         text: String,
         tensor: Tensor<T, R>,
         inputs: &[&Plain],
+        failures: ArrayD<Kinds>,
         f: impl Fn(&[ArrayD<Dense>]) -> Option<ArrayD<Dense>>,
     ) -> Option<Term<T, R>> {
         let operands: String = inputs.iter().map(|input| format!(" {}", input.text)).collect();
         let text = format!("{{{}{operands}}}", text.split_whitespace().collect::<Vec<_>>().join(" "));
-        let term = Term { tensor, plain: Plain::derive((text, R, epsilon::<T>()), inputs, f)? };
+        let shape = tensor.shape().unwrap();
+        let side = |axis: usize| shape.get(shape.len() - R + axis).copied().unwrap_or(1);
+        let plain = Plain::derive((text, (side(0), side(1)), R, epsilon::<T>()), inputs, f)?;
+        let term = Term { tensor, plain: Plain { failures, ..plain } };
         let Term { tensor, plain } = term.clone();
-        let check =
-            move |device: &Device| plain.compare(&device.eval(&tensor).map_err(|error| error.to_string())?);
+        let check = move |device: &Device| {
+            let (got, status) = device.eval_partial(&tensor).map_err(|error| error.to_string())?;
+            plain.check(&got, &status, 0)
+        };
         self.parts.push(Part {
             term: Box::new(term.clone()),
             text: term.plain.text.clone(),
@@ -102,17 +153,12 @@ impl<T: Real> Draw<T> {
         Some(term)
     }
 
-    /// Data over some of the batch's axes, laid out forwards, transposed or backwards.
+    /// Data over some of the batch's axes, laid out forwards, transposed, backwards or with gaps.
     pub fn input<const R: usize>(&mut self, rows: usize, cols: usize) -> Term<T, R> {
         let mut batch = self.batch[self.rng.usize(..=self.batch.len()) * self.rng.usize(..2)..].to_vec();
         batch.iter_mut().filter(|_| self.rng.usize(..6) == 0).for_each(|extent| *extent = 1);
         let mut system = |_| Dense::from_fn(rows, cols, |_, _| f64::from(2.0 * self.rng.f32() - 1.0));
-        let plain = Plain {
-            text: String::new(),
-            systems: ArrayD::from_shape_fn(batch, &mut system),
-            rank: R,
-            error: 0.0,
-        };
+        let plain = Plain::exact(ArrayD::from_shape_fn(batch, &mut system), (rows, cols), R);
         let mut array = plain.array().mapv(real::<T>);
         match self.rng.usize(..5) {
             0 => array = array.t().as_standard_layout().into_owned().reversed_axes(),
@@ -122,10 +168,18 @@ impl<T: Real> Draw<T> {
                 array = array.as_standard_layout().into_owned();
                 array.invert_axis(axis);
             }
+            2 if array.ndim() > 0 => {
+                let len = array.len_of(Axis(0)) as isize;
+                array = concatenate![Axis(0), array, array.mapv(|_| T::nan())];
+                array.slice_axis_inplace(Axis(0), Slice::from(..len));
+            }
             _ => {}
         }
         let text = format!("input {:?} by {:?}", array.shape(), array.strides());
-        self.term(text, Tensor::new(array), &[], |_| Some(plain.systems.clone())).unwrap()
+        self.term(text, Tensor::new(array).named("x"), &[], plain.failures.clone(), |_| {
+            Some(plain.systems.clone())
+        })
+        .unwrap()
     }
 
     pub fn matrix(&mut self, rows: usize, cols: usize) -> Term<T, 2> {
@@ -143,9 +197,8 @@ impl<T: Real> Draw<T> {
     /// An earlier term, a new operation or an input.
     pub fn any<const R: usize>(&mut self, rows: usize, cols: usize) -> Term<T, R> {
         let earlier = self.parts.iter().filter_map(|part| part.term.downcast_ref::<Term<T, R>>());
-        let earlier: Vec<_> = earlier
-            .filter(|term| term.plain.core() == (rows, cols) && term.plain.text.len() < 4000)
-            .collect();
+        let earlier: Vec<_> =
+            earlier.filter(|term| term.plain.core == (rows, cols) && term.plain.text.len() < 4000).collect();
         if self.rng.usize(..4) == 0
             && let Some(term) = self.rng.choice(earlier)
         {
@@ -155,15 +208,20 @@ impl<T: Real> Draw<T> {
         self.depth = depth;
         let term = (0..4).find_map(|_| self.operation(rows, cols));
         self.depth += 1;
-        term.unwrap_or_else(|| self.input(rows, cols))
+        let term = term.unwrap_or_else(|| self.input(rows, cols));
+        assert_eq!(term.plain.core, (rows, cols), "the core of {}", term.plain.text);
+        term
     }
 
     fn operation<const R: usize>(&mut self, rows: usize, cols: usize) -> Option<Term<T, R>> {
-        let term: Box<dyn Any> = match (self.rng.usize(..17), R) {
+        let term: Box<dyn Any> = match (self.rng.usize(..21), R) {
             (0 | 1, _) => return self.unary(rows, cols),
             (2..=4, _) => return self.binary(rows, cols),
             (5, _) => return self.over_the_batch(rows, cols),
             (6, _) => return self.looped(rows, cols),
+            (7 | 8, _) => return self.failing(rows, cols),
+            (9, _) => return self.computed(rows, cols),
+            (10, _) => return self.extreme(rows, cols),
             (_, 0) => Box::new(self.scalar_operation()?),
             (_, 1) => Box::new(self.vector_operation(rows)?),
             _ => Box::new(self.matrix_operation(rows, cols)?),
@@ -171,9 +229,14 @@ impl<T: Real> Draw<T> {
         Some(*term.downcast().unwrap())
     }
 
+    fn computed<const R: usize>(&mut self, rows: usize, cols: usize) -> Option<Term<T, R>> {
+        let (x, device) = (self.any::<R>(rows, cols), self.device.clone());
+        step!(self, [x] => device.compute(x).unwrap(), Some(x.clone()))
+    }
+
     fn unary<const R: usize>(&mut self, rows: usize, cols: usize) -> Option<Term<T, R>> {
         let (x, c, k) = (self.any::<R>(rows, cols), self.constant(), self.rng.i32(-2..5));
-        match self.rng.usize(..18) {
+        match self.rng.usize(..19) {
             0 => step!(self, [x] => -x, Some(-x)),
             1 => step!(self, [x] => x.abs(), Some(x.abs())),
             2 => step!(self, [x] => x.signum(), Some(x.map(f64::signum))),
@@ -190,6 +253,7 @@ impl<T: Real> Draw<T> {
             13 => step!(self, [x] => x.cast::<f64>().cos().cast::<T>(), Some(x.map(f64::cos))),
             14 => step!(self, [x] => x + real::<T>(c), Some(x.add_scalar(c)); c),
             15 => step!(self, [x] => x / real::<T>(c), Some(x / c); c),
+            16 => step!(self, [x] => scaled(x, &Scalar::from(real::<T>(c))), Some(x * c); c),
             _ => step!(self, [x] => x * real::<T>(c), Some(x * c); c),
         }
     }
@@ -217,23 +281,41 @@ impl<T: Real> Draw<T> {
     fn over_the_batch<const R: usize>(&mut self, rows: usize, cols: usize) -> Option<Term<T, R>> {
         let Term { tensor, plain } = self.any::<R>(rows, cols);
         let axis = self.rng.choice(0..plain.systems.ndim())?;
-        let at = self.rng.usize(..plain.systems.len_of(Axis(axis)));
-        let zero = Dense::zeros(rows, cols);
-        match self.rng.usize(..3) {
-            0 => self.term("sum_batch".into(), tensor.sum_batch(), &[&plain], |x| {
-                Some(Array::from_elem((), x[0].fold(zero.clone(), |sum, x| sum + x)).into_dyn())
-            }),
-            1 => self.term(
-                format!("sum_batch_axis({axis})"),
-                tensor.sum_batch_axis(axis).insert_batch_axis(axis),
+        let (along, zero) = (Axis(axis), Dense::zeros(rows, cols));
+        let len = plain.systems.len_of(along);
+        let at = self.rng.usize(..=len);
+        let (choice, either) = (self.rng.usize(..4), |any: &Kinds, kinds: &Kinds| any | kinds);
+        let range = [0..len, 0..len, at..len, at..at + 1][choice].clone();
+        let part = Slice::from(range.clone());
+        match choice {
+            0 => {
+                let failures = arr0(plain.failures.fold(0, |any, kinds| any | kinds)).into_dyn();
+                self.term("sum_batch".into(), tensor.sum_batch(), &[&plain], failures, |x| {
+                    Some(arr0(x[0].fold(zero.clone(), |sum, x| sum + x)).into_dyn())
+                })
+            }
+            1 | 2 => self.term(
+                format!("sum_batch_axis({axis}) of {range:?}"),
+                if choice == 1 { tensor } else { tensor.slice_batch(axis, range) }
+                    .sum_batch_axis(axis)
+                    .insert_batch_axis(axis),
                 &[&plain],
-                |x| Some(x[0].fold_axis(Axis(axis), zero.clone(), |sum, x| sum + x).insert_axis(Axis(axis))),
+                plain.failures.slice_axis(along, part).fold_axis(along, 0, either).insert_axis(along),
+                |x| {
+                    Some(
+                        x[0].slice_axis(along, part)
+                            .fold_axis(along, zero.clone(), |sum, x| sum + x)
+                            .insert_axis(along),
+                    )
+                },
             ),
+            _ if at == len => None,
             _ => self.term(
                 format!("slice_batch({axis}, {at})"),
-                tensor.slice_batch(axis, at..at + 1),
+                tensor.slice_batch(axis, range),
                 &[&plain],
-                |x| Some(x[0].slice_axis(Axis(axis), Slice::from(at..at + 1)).to_owned()),
+                plain.failures.slice_axis(along, part).to_owned(),
+                |x| Some(x[0].slice_axis(along, part).to_owned()),
             ),
         }
     }
@@ -242,4 +324,30 @@ impl<T: Real> Draw<T> {
 /// The tensor with one more batch axis at the end, to meet what has been moved there from a core.
 pub fn spread<T: Real, const R: usize>(x: &Tensor<T, R>) -> Tensor<T, R> {
     x.insert_batch_axis(x.shape().unwrap().len() - R)
+}
+
+fn recast<T: Real, const R: usize, const S: usize>(x: &Tensor<T, R>) -> Tensor<T, S> {
+    (x as &dyn Any).downcast_ref().cloned().unwrap()
+}
+
+/// `x * s`, which each rank has, but no function that is generic in its rank.
+pub fn scaled<T: Real, const R: usize>(x: &Tensor<T, R>, s: &Scalar<T>) -> Tensor<T, R> {
+    match R {
+        0 => recast(&(recast::<T, R, 0>(x) * s)),
+        1 => recast(&(recast::<T, R, 1>(x) * s)),
+        _ => recast(&(s * recast::<T, R, 2>(x))),
+    }
+}
+
+/// `mask.select(x, y)`, likewise.
+pub fn chosen<T: Real, const R: usize>(
+    mask: &Scalar<bool>,
+    x: &Tensor<T, R>,
+    y: &Tensor<T, R>,
+) -> Tensor<T, R> {
+    match R {
+        0 => recast::<T, 0, R>(&mask.select(recast::<T, R, 0>(x), recast::<T, R, 0>(y))),
+        1 => recast::<T, 1, R>(&mask.select(recast::<T, R, 1>(x), recast::<T, R, 1>(y))),
+        _ => recast::<T, 2, R>(&mask.select(recast::<T, R, 2>(x), recast::<T, R, 2>(y))),
+    }
 }

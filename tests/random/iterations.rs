@@ -1,6 +1,6 @@
 //! Loops and Krylov solvers.
 
-use fusemat::{Real, Scalar, Tensor, iterate, krylov, repeat};
+use fusemat::{Real, Scalar, Tensor, Vector, iterate, krylov, repeat};
 
 use crate::common::{Dense, epsilon};
 use crate::draw::{Draw, Term, real};
@@ -21,11 +21,12 @@ impl<T: Real> Draw<T> {
                     (q.clone(), p.map(f64::sin) + q.component_mul(&y.map(f64::cos)))
                 };
                 Some((0..count).fold((x.clone(), y.clone()), next).0)
-            }; count);
+            }, |failed| [failed[0], failed[1], failed[0] | failed[1]][count.min(2)]; count);
         }
         let [limit, half, eighth] = [0.3, 0.5, 0.125].map(real::<T>);
         step!(self, [x, y] => iterate(count, x.clone(), |p| p.max().lt(limit), |p| p * half - y.abs() * eighth).0,
-            Some((0..count).fold(x.clone(), |p, _| if p.max() < 0.3 { p } else { p * 0.5 - y.abs() * 0.125 })); count)
+            Some((0..count).fold(x.clone(), |p, _| if p.max() < 0.3 { p } else { p * 0.5 - y.abs() * 0.125 })),
+            |failed| failed[0] | if count > 0 && x.max() >= 0.3 { failed[1] } else { 0 }; count)
     }
 
     pub fn iterative_solution(&mut self, n: usize) -> Option<Term<T, 1>> {
@@ -34,14 +35,17 @@ impl<T: Real> Draw<T> {
             let steps = self.rng.usize(..4);
             let next = |a: &Tensor<T, 2>, k: &Scalar<T>, x: &Tensor<T, 1>| a.solve(x) + k;
             return step!(self, [a, b] => repeat(steps, b.clone(), |k, x| next(a, k, x)),
-                (0..steps).try_fold(b.clone(), |x, k| Some(solve(a, &x)?.add_scalar(k as f64))); steps);
+                (0..steps).try_fold(b.clone(), |x, k| Some(solve(a, &x)?.add_scalar(k as f64))),
+                |failed| if steps > 0 { failed[0] } else { 0 }; steps);
         }
         // The tolerance is an error in the right-hand side.
         let tolerance = 8.0 * epsilon::<T>() * n as f64 * a.plain.scale();
         b.plain.error += tolerance * n as f64;
         let settings =
             krylov::Settings::new().tolerance(tolerance).max_iterations(500).jacobi(self.rng.bool());
-        match self.rng.usize(..3) {
+        let plain = settings.clone().jacobi(false).initial_guess(&Vector::ones(n));
+        match self.rng.usize(..4) {
+            3 => step!(self, [a, b] => krylov::cg(|v: &Vector<T>| a.dot(v), b, &plain).x, solve(a, b)),
             0 => step!(self, [a, b] => krylov::cg(a, b, &settings).x, solve(a, b)),
             1 => step!(self, [a, b] => krylov::bicg(a, b, &settings).x, solve(a, b)),
             _ => step!(self, [a, b] => krylov::bicgstab(a, b, &settings).x, solve(a, b)),

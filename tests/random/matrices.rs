@@ -35,7 +35,7 @@ pub fn mirrored(a: &Dense) -> Dense {
 
 impl<T: Real> Draw<T> {
     fn shifted(&mut self, a: Term<T, 2>) -> Option<Term<T, 2>> {
-        let n = a.plain.core().0;
+        let n = a.plain.core.0;
         let c = (n as f64 * a.plain.scale()).ceil() + 1.0;
         step!(self, [a] => a + Matrix::eye(n) * real::<T>(c), Some(a + Dense::identity(n, n) * c); c)
     }
@@ -59,18 +59,27 @@ impl<T: Real> Draw<T> {
         let (lower, upper) = (self.rng.usize(..3), self.rng.usize(..3));
         if self.rng.usize(..6) == 0 {
             let (l, d, u) = (self.vector(n), self.vector(n), self.vector(n));
-            return step!(self, [l, d, u] => Matrix::tridiagonal(l, d, u), Some(Dense::from_fn(n, n, |i, j| {
+            let short = self.rng.bool();
+            let matrix = |l: &Vector<T>, d: &Vector<T>, u: &Vector<T>| match short {
+                true => Matrix::tridiagonal(&l.slice(1..n), d, &u.slice(0..n - 1)),
+                false => Matrix::tridiagonal(l, d, u),
+            };
+            return step!(self, [l, d, u] => matrix(l, d, u), Some(Dense::from_fn(n, n, |i, j| {
                 (j + 1).checked_sub(i).and_then(|k| [l, d, u].get(k).map(|diagonal| diagonal[i])).unwrap_or(0.0)
             })));
         }
         let a = self.matrix(n, n);
-        match self.rng.usize(..7) {
+        match self.rng.usize(..8) {
             0 => step!(self, [a] => a.assume(Structure::Lower), Some(band(a, n, 0))),
             1 => step!(self, [a] => a.assume(Structure::Upper), Some(band(a, 0, n))),
             2 => step!(self, [a] => a.assume(Structure::Symmetric), Some(mirrored(a))),
             3 => {
                 step!(self, [a] => a.assume(Structure::Banded { lower, upper }),
                     Some(band(a, lower, upper)); lower, upper)
+            }
+            4 => {
+                let device = self.device.clone();
+                step!(self, [a] => device.detect_structure(a).unwrap(), Some(a.clone()))
             }
             _ => Some(a),
         }
@@ -179,7 +188,8 @@ impl<T: Real> Draw<T> {
             }
             5 => {
                 let (s, a, b) = (self.scalar(), self.matrix(m, n), self.matrix(m, n));
-                step!(self, [s, a, b] => s.gt(T::zero()).select(a, b), Some(if s[0] > 0.0 { a } else { b }.clone()))
+                step!(self, [s, a, b] => s.gt(T::zero()).select(a, b), Some(if s[0] > 0.0 { a } else { b }.clone()),
+                    |failed| failed[0] | if s[0] > 0.0 { failed[1] } else { failed[2] })
             }
             6 => self.sparse(m, n),
             _ => None,

@@ -1,12 +1,19 @@
 //! The reference: an array of nalgebra matrices in `f64`, with an estimate of how far rounding may move it.
 
-use fusemat::Real;
-use fusemat::ndarray::{ArrayD, Dimension, IxDyn};
+use fusemat::ndarray::{ArrayD, Dimension, IxDyn, Zip};
+use fusemat::{FailureKind, Real, Status};
 
 use crate::common::Dense;
 
 /// How many times its estimated error an answer may be off by.
 const MARGIN: f64 = 16.0;
+
+/// The kinds that one system's failure may have, a bit for each. Of two that meet, the reference allows either.
+pub type Kinds = u8;
+
+pub fn bit(kind: FailureKind) -> Kinds {
+    1 << kind as u8
+}
 
 #[derive(Clone)]
 pub struct Plain {
@@ -14,6 +21,8 @@ pub struct Plain {
     pub text: String,
     /// One matrix for each system; a vector is a column.
     pub systems: ArrayD<Dense>,
+    pub failures: ArrayD<Kinds>,
+    pub core: (usize, usize),
     pub rank: usize,
     pub error: f64,
 }
@@ -23,10 +32,11 @@ fn largest<'a>(entries: impl Iterator<Item = &'a f64>) -> f64 {
 }
 
 /// Applies `f` to each system of the inputs, broadcast together.
-pub fn each_system(inputs: &[ArrayD<Dense>], f: impl Fn(&[Dense]) -> Option<Dense>) -> Option<ArrayD<Dense>> {
+pub fn each_system<A: Clone, B>(inputs: &[ArrayD<A>], f: impl Fn(&[A]) -> Option<B>) -> Option<ArrayD<B>> {
     let mut batch = vec![1; inputs.iter().map(ArrayD::ndim).max().unwrap_or(0)];
     for input in inputs {
-        batch.iter_mut().rev().zip(input.shape().iter().rev()).for_each(|(all, own)| *all = (*all).max(*own));
+        let axes = batch.iter_mut().rev().zip(input.shape().iter().rev());
+        axes.filter(|(_, own)| **own != 1).for_each(|(all, own)| *all = *own);
     }
     let system = |index: IxDyn| {
         let operands = inputs.iter().map(|input| input.broadcast(&*batch).unwrap()[index.slice()].clone());
@@ -36,13 +46,30 @@ pub fn each_system(inputs: &[ArrayD<Dense>], f: impl Fn(&[Dense]) -> Option<Dens
     ArrayD::from_shape_vec(&*batch, systems?).ok()
 }
 
+/// Each system's failures, which `f` makes of the inputs' values and failures there.
+pub fn each_failure(inputs: &[&Plain], f: impl Fn(&[Dense], &[Kinds]) -> Kinds) -> ArrayD<Kinds> {
+    let paired = |input: &&Plain| {
+        Zip::from(&input.systems).and(&input.failures).map_collect(|a, kinds| (a.clone(), *kinds))
+    };
+    let failures = each_system(&inputs.iter().map(paired).collect::<Vec<_>>(), |pairs| {
+        let (systems, kinds): (Vec<_>, Vec<_>) = pairs.iter().cloned().unzip();
+        Some(f(&systems, &kinds))
+    });
+    failures.unwrap()
+}
+
 impl Plain {
+    /// Exact values, none of which has failed.
+    pub fn exact(systems: ArrayD<Dense>, core: (usize, usize), rank: usize) -> Plain {
+        Plain { text: String::new(), failures: systems.map(|_| 0), systems, core, rank, error: 0.0 }
+    }
+
     /// The result of `f`, unless it is huge or so sensitive that rounding to `epsilon` could change it much.
     ///
     /// Its error is the most that it moves when the inputs are shaken by theirs. Each shake is tried both ways, so a
     /// jump, as in `floor` or a choice of pivot, is met if it is near.
     pub fn derive(
-        (text, rank, epsilon): (String, usize, f64),
+        (text, core, rank, epsilon): (String, (usize, usize), usize, f64),
         inputs: &[&Plain],
         f: impl Fn(&[ArrayD<Dense>]) -> Option<ArrayD<Dense>>,
     ) -> Option<Plain> {
@@ -56,7 +83,7 @@ impl Plain {
             };
             f(&inputs.iter().map(&mut shake).collect::<Vec<_>>())
         };
-        let mut plain = Plain { text, systems: shaken(0, 0.0)?, rank, error: 0.0 };
+        let mut plain = Plain { text, ..Plain::exact(shaken(0, 0.0)?, core, rank) };
         for (seed, way) in [(1, 1.0), (1, -1.0), (2, 1.0), (2, -1.0)] {
             let moved = shaken(seed, way)? - &plain.systems;
             plain.error = plain.error.max(largest(moved.iter().flatten()));
@@ -69,15 +96,29 @@ impl Plain {
         largest(self.systems.iter().flatten()).max(0.1)
     }
 
-    pub fn core(&self) -> (usize, usize) {
-        self.systems.first().unwrap().shape()
-    }
-
     /// With the batch axes, then the core's.
     pub fn array(&self) -> ArrayD<f64> {
-        let shape = [self.systems.shape(), &<[usize; 2]>::from(self.core())[..self.rank]].concat();
+        let shape = [self.systems.shape(), &<[usize; 2]>::from(self.core)[..self.rank]].concat();
+        assert!(self.systems.iter().all(|a| a.shape() == self.core), "the core of {}", self.text);
         let entries = self.systems.iter().flat_map(|a| a.transpose().as_slice().to_vec());
         ArrayD::from_shape_vec(shape, entries.collect()).unwrap()
+    }
+
+    /// Compares the values and the failures of output `output`.
+    pub fn check<T: Real>(&self, got: &ArrayD<T>, status: &Status, output: usize) -> Result<(), String> {
+        self.compare(got)?;
+        let mut found = self.failures.map(|_| 0);
+        for failure in status.failures().filter(|failure| failure.output() == output) {
+            found[failure.index()] = bit(failure.kind());
+        }
+        match Zip::from(&found).and(&self.failures).all(|found, kinds| found & kinds != 0 || found == kinds) {
+            true => Ok(()),
+            false => Err(format!(
+                "failures {:?}, not {:?},",
+                found.flatten().to_vec(),
+                self.failures.flatten().to_vec()
+            )),
+        }
     }
 
     pub fn compare<T: Real>(&self, got: &ArrayD<T>) -> Result<(), String> {
