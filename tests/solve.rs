@@ -3,7 +3,7 @@
 mod common;
 
 use common::*;
-use fusemat::{Matrix, Real, Structure, Vector};
+use fusemat::{Device, Matrix, Real, Structure, Vector};
 
 fn solves<T: Real>(systems: usize, n: usize) {
     let (a, b) = (needing_pivots(1, systems, n), random(2, systems, n, 1));
@@ -18,6 +18,17 @@ fn small_orders() {
     }
     solves::<f32>(131, 3);
     solves::<f32>(37, 8);
+}
+
+/// A large batch of tiny systems runs two tiles at once. Its tail may end in either.
+#[test]
+fn many_tiny_systems() {
+    for systems in [4096 + 3, 4096 + 13] {
+        let (a, b) = (needing_pivots(1, systems, 3), random(2, systems, 3, 1));
+        let x = Device::cpu().eval(&tensor::<f64, 2>(&a).solve(&tensor::<f64, 1>(&b))).unwrap();
+        let ratio = |(s, x): (usize, &Dense)| solve_ratio::<f64>(&a[s], x, &b[s]);
+        assert!(unstack(&x).iter().enumerate().map(ratio).all(|ratio| ratio < 30.0));
+    }
 }
 
 #[test]

@@ -18,6 +18,10 @@ const REGISTER_SUMS: usize = 32;
 /// Rows go in blocks of about this many entries when a second loop reads them again, so that a cache holds them.
 const BLOCK_ENTRIES: usize = 1 << 15;
 
+/// A CPU's prefetcher follows this many rows at once at full speed, and 64 at half of it.
+const FOLLOWED_ROWS: usize = 8;
+const MOST_BLOCK_ROWS: usize = 1024;
+
 /// How a kernel's rows are dealt out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Split {
@@ -72,10 +76,12 @@ impl Lowering<'_> {
             .filter(|term| term.ty.core.rows == rows)
             .map(|term| term.ty.core.stored_cols())
             .max();
-        let block = if self.schedule.mapping.is_serial() {
-            (BLOCK_ENTRIES / widest.unwrap_or(1).max(1)).clamp(8, 1024)
+        let hopping: Vec<Id> =
+            (0..streamed.len()).filter(|id| streamed[*id] && self.hops_rows(*id)).collect();
+        let block = if self.schedule.mapping.is_serial() && hopping.is_empty() {
+            (BLOCK_ENTRIES / widest.unwrap_or(1).max(1)).clamp(FOLLOWED_ROWS, MOST_BLOCK_ROWS)
         } else {
-            1024
+            MOST_BLOCK_ROWS
         };
         for (position, &id) in program.outputs.iter().enumerate() {
             let destination = self.signature.destination(b, position);
@@ -90,13 +96,16 @@ impl Lowering<'_> {
             }
         }
 
-        if sinks.iter().any(|(_, sink)| matches!(sink, Sink::Blocks { .. })) {
+        if !hopping.is_empty() || sinks.iter().any(|(_, sink)| matches!(sink, Sink::Blocks { .. })) {
             b.sequence("block", (0, (&end - &first + block - 1) / block), |b, count| {
                 let first = &first + count * block;
-                self.pass(b, &streamed, &sinks, (first.clone(), (first + block).lesser(&end)));
+                let rows = (first.clone(), (first + block).lesser(&end));
+                let ready: Vec<_> =
+                    hopping.iter().map(|id| (*id, self.by_few_rows(b, *id, block, &rows))).collect();
+                self.pass(b, (&streamed, &ready), &sinks, rows);
             });
         } else {
-            self.pass(b, &streamed, &sinks, (first, end));
+            self.pass(b, (&streamed, &[]), &sinks, (first, end));
         }
         for (_, sink) in &sinks {
             match sink {
@@ -137,10 +146,47 @@ impl Lowering<'_> {
         }
     }
 
+    /// Whether a term is xᵀ·v on a CPU, where each entry would visit more rows of x than can be followed.
+    fn hops_rows(&self, id: Id) -> bool {
+        let (term, program) = (&self.program[id], self.program);
+        let (Op::Product, &[left, right]) = (&term.op, &term.operands[..]) else { return false };
+        let (xt, v) = (program[left].ty.core, program[right].ty.core);
+        self.schedule.mapping.is_serial()
+            && program[left].op == Op::Transpose
+            && xt.is_dense()
+            && v.is_dense()
+            && v.cols == 1
+            && v.rows > 2 * FOLLOWED_ROWS
+    }
+
+    /// A block of such a product, to which a few rows of x are added at a time.
+    fn by_few_rows(&self, b: &mut Builder, id: Id, block: usize, (first, end): &(Index, Index)) -> Array {
+        let (xt, v) = (self.program[id].operands[0], self.program[id].operands[1]);
+        let Core { ty, rows, .. } = self.program[v].ty.core;
+        let sums = b.local("sums", ty, block, 1);
+        let add = |b: &mut Builder, top: Index, count: usize, so_far: &dyn Fn(&Index) -> Expr| {
+            b.parallel("i", (first, end), |b, i| {
+                let sum =
+                    b.reduce("sum", (Binary::Add, so_far(&(i - first))), (&top, &top + count), |b, k| {
+                        self.entry_or_zero(b, xt, &i.into(), &k.into())
+                            * self.entry_or_zero(b, v, &k.into(), &0.into())
+                    });
+                b.store(sums, i - first, 0, sum);
+            })
+        };
+        let odd = (rows - 1) % FOLLOWED_ROWS + 1;
+        add(b, 0.into(), odd, &|_| Expr::literal(ty, 0.0));
+        b.sequence("group", 0..(rows - odd) / FOLLOWED_ROWS, |b, group| {
+            add(b, group * FOLLOWED_ROWS + odd, FOLLOWED_ROWS, &|i| sums.at(i, 0))
+        });
+        sums
+    }
+
+    /// One pass over some rows, for which the values of the `ready` terms are stored already.
     fn pass(
         &mut self,
         b: &mut Builder,
-        streamed: &[bool],
+        (streamed, ready): (&[bool], &[(Id, Array)]),
         sinks: &[(Id, Sink)],
         (first, end): (Index, Index),
     ) {
@@ -148,6 +194,7 @@ impl Lowering<'_> {
         b.parallel("i", (&first, &end), |b, i| {
             let i = &i.into();
             // Within the pass, a vector is just its entry in this row.
+            ready.iter().for_each(|(id, sums)| self.values[*id] = Value::Scalar(sums.at(i - &first, 0)));
             for (id, term) in
                 program.terms.iter().enumerate().filter(|(id, _)| streamed[*id] && self.demand[*id] > 1)
             {

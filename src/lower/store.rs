@@ -1,12 +1,18 @@
 //! Writes a value into storage, with the loops that suit its band and its form.
 
+use std::ops::Range;
+
+use fusemat_codegen::Mapping;
 use fusemat_codegen::algorithms::Matrix;
-use fusemat_codegen::ir::team::{Expr, Stmt};
-use fusemat_codegen::ir::{Builder, Index};
+use fusemat_codegen::ir::team::{Array, Expr, Stmt};
+use fusemat_codegen::ir::{Builder, Counter, Index};
 
 use super::entry::{NARROW, choose};
 use super::{Lowering, Value};
-use crate::graph::{Id, Op};
+use crate::graph::{Id, Op, Structure};
+
+/// With a lane per system, a triangle is cut into bands of this many rows, which make register tiles.
+const TILE_ROWS: usize = 4;
 
 impl Lowering<'_> {
     /// Fills all of `target`, whose band holds that of the value.
@@ -23,19 +29,52 @@ impl Lowering<'_> {
             _ if target.core.is_compact() => {
                 b.parallel("i", 0..array.rows, |b, i| self.store_band_row(b, target, id, &i.into()))
             }
+            (Value::Formula, Op::Assume(Structure::Lower)) if self.moves_whole(term.operands[0], target) => {
+                self.store(b, Matrix::new(array, target.core.densified()), term.operands[0]);
+                b.parallel("i", 0..array.rows, |b, i| {
+                    b.parallel("j", (term.ty.core.columns(i).1, array.cols), |b, j| b.store(array, i, j, 0.0))
+                });
+            }
             (Value::Formula, Op::Densify) => self.store(b, target, term.operands[0]),
             (Value::Formula, Op::SymmetricProduct) if term.ty.core.is_dense() => {
-                b.parallel("i", 0..array.rows, |b, i| {
-                    b.parallel("j", (0, i + 1), |b, j| {
-                        let value = self.entry_or_zero(b, id, &i.into(), &j.into());
-                        let value = b.share("entry", value);
-                        b.store(array, i, j, value.clone());
-                        b.store(array, j, i, value);
-                    });
-                })
+                self.store_mirrored(b, array, id)
             }
             _ => self.store_at(b, target, id, (0, 0)),
         }
+    }
+
+    /// Whether a value is best moved whole into `target`, and trimmed there: lanes would stage all of it anyway.
+    fn moves_whole(&self, id: Id, target: Matrix) -> bool {
+        let fits = |source: &Matrix| !source.transposed && source.core == target.core.densified();
+        self.schedule.mapping == Mapping::Lanes
+            && matches!(&self.values[id], Value::Stored(source) if fits(source))
+    }
+
+    /// Computes the lower triangle of a symmetric value, and stores each entry on both sides.
+    fn store_mirrored(&self, b: &mut Builder, array: Array, id: Id) {
+        let block = |b: &mut Builder, rows: Range<Index>, cols: &dyn Fn(Counter) -> Range<Index>| {
+            b.parallel("i", rows, |b, i| {
+                b.parallel("j", cols(i), |b, j| {
+                    let value = self.entry_or_zero(b, id, &i.into(), &j.into());
+                    let value = b.share("entry", value);
+                    b.store(array, i, j, value.clone());
+                    b.store(array, j, i, value);
+                });
+            })
+        };
+        let triangle =
+            |b: &mut Builder, rows: Range<Index>| block(b, rows.clone(), &|i| rows.start.clone()..i + 1);
+        if self.schedule.mapping != Mapping::Lanes {
+            return triangle(b, 0.into()..array.rows.into());
+        }
+        let odd = array.rows % TILE_ROWS;
+        triangle(b, 0.into()..odd.into());
+        b.sequence("band", 0..array.rows / TILE_ROWS, |b, band| {
+            let first = band * TILE_ROWS + odd;
+            let rows = first.clone()..&first + TILE_ROWS;
+            block(b, rows.clone(), &|_| 0.into()..first.clone());
+            triangle(b, rows);
+        });
     }
 
     /// Fills row `i` of `target`, which has the band of the value.

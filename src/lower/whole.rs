@@ -1,12 +1,13 @@
 //! Kernels in which one team does all of a system's work: decides what is stored, and writes it in order.
 
+use fusemat_codegen::Mapping;
 use fusemat_codegen::algorithms::Matrix;
 use fusemat_codegen::ir::team::{Expr, Stmt};
 use fusemat_codegen::ir::{Builder, Index};
 
 use super::signature::stem;
 use super::{Lowering, Value};
-use crate::graph::{Id, Op, Program, Routine, Scopes, Ty};
+use crate::graph::{Id, Op, Program, Routine, Scopes, Term, Ty};
 
 /// The largest input that is copied on chip for a loop to read at every step.
 const LOOP_INPUT: usize = 8192;
@@ -105,10 +106,25 @@ impl Lowering<'_> {
     /// A local copy of an input that a loop reads at every step, or else the input.
     fn near_for_loops(&self, b: &mut Builder, id: Id, window: Matrix) -> Matrix {
         let terms = self.program.terms.iter().enumerate();
-        let mut in_loops = terms.filter(|(user, _)| self.scopes.of(*user).is_some());
+        let mut in_loops =
+            terms.filter(|(user, term)| self.scopes.of(*user).is_some() && term.operands.contains(&id));
         let own = !self.program[id].ty.systems().is_empty() && window.core.stored() <= LOOP_INPUT;
-        if !own || window.core.is_scalar() || !in_loops.any(|(_, user)| user.operands.contains(&id)) {
+        if !own || window.core.is_scalar() || in_loops.clone().next().is_none() {
             return window;
+        }
+        // Lanes that share a system multiply by a vector fastest if they run down the columns.
+        let times_vector = |(_, user): (Id, &Term)| {
+            user.op == Op::Product && user.operands[0] == id && user.ty.core.cols == 1
+        };
+        if self.schedule.mapping == Mapping::Within
+            && self.schedule.lanes > 1
+            && window.core.is_dense()
+            && window.core.cols > 1
+            && in_loops.all(times_vector)
+        {
+            let turned = Matrix::local(b, &self.name(id), window.core.t());
+            b.fill(turned.array, |_, j, i| window.at(i, j));
+            return turned.t();
         }
         let near = Matrix::local(b, &self.name(id), window.core);
         b.push(Stmt::Copy { to: near.array, from: window.array });

@@ -5,9 +5,10 @@
 
 use super::triangular::{Diagonal, Triangle, substitute};
 use super::{Core, Matrix, walk};
-use crate::Schedule;
+
 use crate::ir::team::{Array, Expr, Var};
 use crate::ir::{Binary, Builder, Failure, Index, Ty};
+use crate::{Mapping, Schedule};
 
 /// A column with w entries below its diagonal costs (w + 1)², all told.
 pub(super) fn flops(l: Core) -> u64 {
@@ -21,15 +22,25 @@ pub(super) fn factor(b: &mut Builder, schedule: &Schedule, l: Matrix, inverses: 
     b.comment("Cholesky");
     let (n, width, below) = (l.core.rows, schedule.panel, walk::widths(l.core).0);
     let verdict = b.var("verdict", Expr::literal(Ty::Status, 0.0));
-    if width == 0 || n <= 4 * width || l.core.is_compact() {
+    let across = schedule.mapping == Mapping::Lanes;
+    if width == 0 || n <= if across { 3 } else { 4 } * width || l.core.is_compact() {
         walk::steps(b, "k", l.core, (below, below), |b, k| {
-            column(b, (l, inverses, verdict), k.into(), |b, i| walk::columns(b, l.core, i).0);
+            let end = walk::rows(b, l.core, k).1;
+            column(b, (l, inverses, verdict), (k.into(), end), |b, i| walk::columns(b, l.core, i).0);
         });
         return verdict;
     }
     let panel = |b: &mut Builder, first: Index, width: usize| {
-        b.sequence("k", (&first, &first + width), |b, k| {
-            column(b, (l, inverses, verdict), k.into(), |_, _| first.clone());
+        // A lane finishes each row below the panel's triangle in one visit.
+        let (cols, end) = ((&first, &first + width), if across { &first + width } else { n.into() });
+        b.sequence("k", cols.clone(), |b, k| {
+            column(b, (l, inverses, verdict), (k.into(), end.clone()), |_, _| first.clone());
+        });
+        b.parallel("i", (end, n), |b, i| {
+            b.sequence("k", cols, |b, k| {
+                subtract_known(b, l, (i.into(), k.into()), (first.clone(), k.into()));
+                l.set(b, i, k, l.at(i, k) * inverses.at(k, 0));
+            });
         });
     };
     // The odd columns form the first panel, so that the rows below every panel make whole tiles.
@@ -56,14 +67,13 @@ pub(super) fn solve(b: &mut Builder, schedule: &Schedule, l: Matrix, inverses: M
     substitute(b, schedule, l.t(), (Triangle::Upper, Diagonal::Inverses(inverses)), x);
 }
 
-/// Finishes column `k`. In row i, the columns before `pending(i)` have been subtracted already.
+/// Finishes column `k` down to row `end`. In row i, the columns before `pending(i)` have been subtracted already.
 fn column(
     b: &mut Builder,
     (l, inverses, verdict): (Matrix, Array, Var),
-    k: Index,
+    (k, end): (Index, Index),
     pending: impl Fn(&Builder, Index) -> Index,
 ) {
-    let end = walk::rows(b, l.core, &k).1;
     b.parallel("i", (&k, &end), |b, i| {
         subtract_known(b, l, (i.into(), k.clone()), (pending(b, i.into()), k.clone()));
     });

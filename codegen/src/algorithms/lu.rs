@@ -10,6 +10,10 @@ use crate::ir::{Binary, Builder, Counter, Index};
 use crate::schedule::Formulation;
 use crate::{Mapping, Schedule};
 
+/// With a lane per system, the last so many rows are eliminated by trades. So is a whole matrix of up to twice
+/// that order, if it has no more rows than following each lane would cost blends.
+const TRADED_ROWS: usize = 8;
+
 /// What the row swaps and multipliers are for.
 #[derive(Clone, Copy)]
 enum Purpose {
@@ -17,8 +21,6 @@ enum Purpose {
     Keep(Array),
     /// To be applied at once to these right-hand sides. L then dies as it is used, and its dead columns need no swapping.
     Apply(Array),
-    /// The same, where a row swap costs a pass over every candidate row anyway. See [`raise_largest`].
-    ApplyInLanes(Array),
 }
 
 /// Step k divides m − k − 1 entries, and updates n − k − 1 beside each.
@@ -33,15 +35,23 @@ pub(super) fn factor_flops(a: Core) -> u64 {
 /// Overwrites `a` with U and, below the diagonal, L. Step k exchanged rows k and `pivots[k]`.
 pub(super) fn factor(b: &mut Builder, schedule: &Schedule, a: Array, pivots: Array) {
     b.comment("LU with partial pivoting");
-    panels(b, schedule, a, Purpose::Keep(pivots));
+    panels(b, schedule, (a, a.rows.min(a.cols)), Purpose::Keep(pivots));
     b.parallel("i", a.cols.min(a.rows)..a.rows, |b, i| b.store(pivots, i, 0, Expr::index(i)));
 }
 
 /// Overwrites `x` with A⁻¹·x, and `a` with U, and gives the status.
 pub(super) fn eliminate(b: &mut Builder, schedule: &Schedule, a: Matrix, x: Array) -> Var {
     b.comment("LU with partial pivoting, applied to the right-hand side as it goes");
-    let blends = schedule.mapping == Mapping::Lanes && schedule.panel == 0;
-    panels(b, schedule, a.array, if blends { Purpose::ApplyInLanes(x) } else { Purpose::Apply(x) });
+    if schedule.mapping == Mapping::Lanes {
+        // The first steps go by panels, until what remains is small.
+        let n = a.core.rows;
+        let first =
+            if n <= (2 * schedule.lanes).clamp(TRADED_ROWS, 2 * TRADED_ROWS) { 0 } else { n - TRADED_ROWS };
+        panels(b, schedule, (a.array, first), Purpose::Apply(x));
+        (first..n - 1).for_each(|k| eliminate_by_trades(b, a.array, x, k));
+    } else {
+        panels(b, schedule, (a.array, a.core.rows), Purpose::Apply(x));
+    }
     let status = judge_diagonal(b, a);
     substitute(b, schedule, a, (Triangle::Upper, Diagonal::Pivots(status)), x);
     status
@@ -78,10 +88,15 @@ pub(super) fn permute(b: &mut Builder, pivots: Matrix, transposed: bool, x: Arra
     });
 }
 
+/// Takes the first `steps` steps, and leaves the rest of the matrix up to date.
+///
 /// The formulations do the same arithmetic, and differ in when each block is brought up to date. The odd columns
 /// form the first panel, so that what remains is made of whole tiles.
-fn panels(b: &mut Builder, schedule: &Schedule, a: Array, purpose: Purpose) {
-    let (steps, formulation) = (a.rows.min(a.cols), schedule.formulation);
+fn panels(b: &mut Builder, schedule: &Schedule, (a, steps): (Array, usize), purpose: Purpose) {
+    if steps == 0 {
+        return;
+    }
+    let (order, formulation) = (a.rows.min(a.cols), schedule.formulation);
     let step = |b: &mut Builder, first: Index, width: usize| {
         let end = &first + width;
         let (done, here) = (&(Index::from(0)..first.clone()), &(first.clone()..end.clone()));
@@ -89,7 +104,7 @@ fn panels(b: &mut Builder, schedule: &Schedule, a: Array, purpose: Purpose) {
             (&(first.clone()..a.rows.into()), &(end.clone()..a.rows.into()), &(end..a.cols.into()));
         match formulation {
             Formulation::RightLooking => {
-                panel(b, a, purpose, here, |k| if width == steps { k.into() } else { first.clone() });
+                panel(b, a, purpose, here, |k| if width == order { k.into() } else { first.clone() });
                 finish_u(b, a, here, right);
                 update(b, a, (below, right), here);
             }
@@ -106,7 +121,7 @@ fn panels(b: &mut Builder, schedule: &Schedule, a: Array, purpose: Purpose) {
             }
         }
     };
-    if formulation == Formulation::RightLooking && (schedule.panel == 0 || steps <= 2 * schedule.panel) {
+    if formulation == Formulation::RightLooking && (schedule.panel == 0 || order <= 2 * schedule.panel) {
         return step(b, 0.into(), steps);
     }
     let width = schedule.panel.max(1);
@@ -116,6 +131,10 @@ fn panels(b: &mut Builder, schedule: &Schedule, a: Array, purpose: Purpose) {
     b.sequence("panel", 0..steps / width, |b, count| step(b, count * width + steps % width, width));
     if formulation == Formulation::LeftLooking {
         finish_u(b, a, &(0.into()..steps.into()), &(steps.into()..a.cols.into()));
+    }
+    if formulation != Formulation::RightLooking {
+        let rest = [a.rows, a.cols].map(|end| steps.into()..end.into());
+        update(b, a, (&rest[0], &rest[1]), &(0.into()..steps.into()));
     }
 }
 
@@ -135,7 +154,6 @@ fn panel(b: &mut Builder, a: Array, purpose: Purpose, cols: &Range<Index>, live:
                 let p = search(b);
                 b.swap_rows(k, p, &[(a, live(k)), (x, 0.into())]);
             }
-            Purpose::ApplyInLanes(x) => raise_largest(b, k, [(a, live(k)), (x, 0.into())]),
         }
         let pivot = if matches!(purpose, Purpose::Keep(_)) { unless_zero(a.at(k, k)) } else { a.at(k, k) };
         let divisor = Divisor::new(b, pivot, n - 1);
@@ -143,27 +161,48 @@ fn panel(b: &mut Builder, a: Array, purpose: Purpose, cols: &Range<Index>, live:
             let l = b.var("l", divisor.divide(a.at(i, k)));
             b.store(a, i, k, l);
             b.parallel("j", (k + 1, end), |b, j| b.subtract(a, i, j, l * a.at(k, j)));
-            if let Purpose::Apply(x) | Purpose::ApplyInLanes(x) = purpose {
+            if let Purpose::Apply(x) = purpose {
                 b.parallel("c", 0..x.cols, |b, c| b.subtract(x, i, c, l * x.at(k, c)));
             }
         });
     });
 }
 
-/// Brings the pivot to row k by trading with each row that beats it. The rows below end up in another order than
-/// one swap would leave, which nothing sees, and no swap has to wait for the end of a search.
-fn raise_largest(b: &mut Builder, k: Counter, arrays: [(Array, Index); 2]) {
-    let a = arrays[0].0;
-    b.sequence("i", (k + 1, a.rows), |b, i| {
-        let beats = b.var("beats", a.at(i, k).abs().gt(a.at(k, k).abs()));
-        for (array, first) in arrays {
-            b.parallel("j", (first, array.cols), |b, j| {
-                let (upper, lower) = (b.var("upper", array.at(k, j)), b.var("lower", array.at(i, j)));
-                b.store(array, k, j, beats.get().select(lower.get(), upper));
-                b.store(array, i, j, beats.get().select(upper.get(), lower));
-            });
-        }
-    });
+/// Step `k`, where a swap is a blend. Row k trades with each row below that beats it, so no swap waits for the end
+/// of a search. The other rows end up in another order than one swap would leave, which nothing sees.
+///
+/// The trades and multipliers are settled in the pivot's column. Every other column then passes through the
+/// registers once, in a loop that is short enough for the processor to keep decoded.
+fn eliminate_by_trades(b: &mut Builder, a: Array, x: Array, k: usize) {
+    let below = k + 1..a.rows;
+    let mut wins: Vec<Var> = Vec::new();
+    // Gives the entries that end up below row k.
+    let mut trade = |b: &mut Builder, array: Array, j: &Index| -> (Var, Vec<Var>) {
+        let top = b.var("top", array.at(k, j));
+        let one = |i: usize| {
+            let entry = b.var("entry", array.at(i, j));
+            if wins.len() < below.len() {
+                wins.push(b.var("wins", entry.get().abs().gt(top.get().abs())));
+            }
+            let loser = b.var("loser", wins[i - k - 1].get().select(top.get(), entry));
+            b.assign(top, wins[i - k - 1].get().select(entry.get(), top));
+            loser
+        };
+        let losers = below.clone().map(one).collect();
+        b.store(array, k, j, top);
+        (top, losers)
+    };
+    let (pivot, losers) = trade(b, a, &k.into());
+    let divisor = Divisor::new(b, pivot.get(), losers.len());
+    let multipliers: Vec<Var> = losers.iter().map(|entry| b.var("l", divisor.divide(entry.get()))).collect();
+    for (array, first) in [(a, k + 1), (x, 0)] {
+        b.parallel("j", first..array.cols, |b, j| {
+            let (u, losers) = trade(b, array, &j.into());
+            for ((i, entry), l) in below.clone().zip(losers).zip(&multipliers) {
+                b.store(array, i, j, entry - *l * u);
+            }
+        });
+    }
 }
 
 /// Finishes a block of U by substitution with the unit triangle of L in the same `rows`.

@@ -42,15 +42,16 @@ fn run(routine: Routine, schedule: &Schedule, operands: &[(Core, &[f64])]) -> Ve
 
 #[test]
 fn every_formulation_of_lu_gives_the_textbook_factors() {
-    for (m, n) in [(1, 1), (11, 11), (12, 12), (13, 9), (9, 13)] {
+    for (m, n) in [(1, 1), (11, 11), (12, 12), (19, 19), (13, 9), (9, 13)] {
         let a: Vec<f64> = (0..m * n).map(|k| ((k * k + 1) as f64).sin()).collect();
         let sums: Vec<f64> = a.chunks(n).map(|row| row.iter().sum()).collect();
         let (a, sums) = ((Core::dense(Ty::F64, m, n), &a[..]), (Core::dense(Ty::F64, m, 1), &sums[..]));
         let textbook = run(Routine::Lu, &Schedule::plain(), &[a]);
         for formulation in [Formulation::RightLooking, Formulation::LeftLooking, Formulation::Crout] {
-            for panel in [0, 4] {
-                let base =
-                    Schedule { mapping: Mapping::Within, lanes: 4, accumulators: 8, ..Schedule::plain() };
+            for (panel, mapping) in
+                [0, 4].into_iter().flat_map(|panel| [(panel, Mapping::Within), (panel, Mapping::Lanes)])
+            {
+                let base = Schedule { mapping, lanes: 4, accumulators: 8, ..Schedule::plain() };
                 let schedule = Schedule { formulation, panel, ..base };
                 let factors = run(Routine::Lu, &schedule, &[a]);
                 assert!(

@@ -6,6 +6,9 @@ use crate::ir::team::{Array, Expr, Var};
 use crate::ir::{Binary, Builder, Index};
 use crate::{Mapping, Schedule};
 
+/// Sums of no more terms than this are unrolled, and overlap.
+const LONG_SUM: usize = 12;
+
 /// The triangle of a matrix that a substitution reads.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Triangle {
@@ -62,7 +65,9 @@ pub(super) fn substitute(
     // Lanes that share one right-hand side should run along the storage, whichever way that lies.
     let along_columns =
         schedule.mapping == Mapping::Within && t.transposed && x.cols == 1 && !t.core.t().is_compact();
-    let by_rows = schedule.mapping.is_serial() && !along_columns;
+    // With a lane per system, one long sum at a time would wait for each of its terms.
+    let waits = schedule.mapping == Mapping::Lanes && x.cols == 1 && reach > LONG_SUM;
+    let by_rows = schedule.mapping.is_serial() && !along_columns && !waits;
     let edges = if by_rows { (reach, 0) } else { (0, reach) };
     walk::steps(b, if lower { "k" } else { "step" }, t.core, edges, |b, step| {
         let k = if lower { step.into() } else { Index::from(n) - 1 - step };

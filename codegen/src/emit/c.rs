@@ -8,11 +8,32 @@ use std::collections::BTreeSet;
 use super::text::{Names, Text, number};
 use crate::ir::loops::{Expr, Function, Kind, Space, Stmt, Type};
 use crate::ir::{Binary, Ty, Unary};
+use crate::schedule::Stores;
 
 const PARAMETERS: [&str; 6] = ["buffers", "sizes", "constants", "scratch", "first", "end"];
 
+/// Stores whole 16-byte pieces past the caches. Users' arrays are seldom aligned to more.
+const STREAM: &str = "\
+typedef float piece __attribute__((vector_size(16), may_alias));
+static inline void stream(void *to, const void *from, int bytes) {
+#ifdef __x86_64__
+if ((unsigned long long)to % 16 == 0) {
+_Pragma(\"GCC unroll 8\") for (int k = 0; k < bytes / 16; k++) {
+#ifdef __clang__
+__builtin_nontemporal_store(((const piece *)from)[k], (piece *)to + k);
+#else
+__builtin_ia32_movntps((float *)to + 4 * k, ((const piece *)from)[k]);
+#endif
+}
+return;
+}
+#endif
+__builtin_memcpy(to, from, bytes);
+}";
+
 struct Printer<'a> {
     function: &'a Function,
+    stores: Stores,
     names: Names,
     /// The typedefs and functions that the body has turned out to need; each set may use those before it.
     types: RefCell<BTreeSet<String>>,
@@ -21,10 +42,11 @@ struct Printer<'a> {
 }
 
 /// The source of `void kernel(buffers, sizes, constants, scratch, first, end)`, which runs teams `first..end`.
-pub(crate) fn print(function: &Function) -> String {
+pub(crate) fn print(function: &Function, stores: Stores) -> String {
     let names = Names::new(function, &PARAMETERS);
     let printer = Printer {
         function,
+        stores,
         names,
         types: RefCell::default(),
         blends: RefCell::default(),
@@ -40,6 +62,9 @@ pub(crate) fn print(function: &Function) -> String {
     head.line("static inline long long imin(long long a, long long b) { return a < b ? a : b; }");
     head.line("static inline long long imax(long long a, long long b) { return a > b ? a : b; }");
     printer.blends.take().iter().chain(&printer.helpers.take()).for_each(|line| head.line(line));
+    if stores == Stores::Streaming {
+        STREAM.lines().for_each(|line| head.line(line));
+    }
     head.line("");
     head.text + &body.text
 }
@@ -98,6 +123,9 @@ impl Printer<'_> {
         out.line("");
         out.line("void kernel(void **buffers, const long long *sizes, const double *constants, char *scratch, long long first, long long end) {");
         out.line(format!("{name}({}, constants, first, end);", arguments.join(", ")));
+        if self.stores == Stores::Streaming {
+            out.line("__atomic_thread_fence(__ATOMIC_SEQ_CST);");
+        }
         out.line("}");
     }
 
@@ -119,6 +147,11 @@ impl Printer<'_> {
                     out.line(format!("long long {} = {};", names.counters[c.0], self.expr(value)))
                 }
                 Stmt::Advance(c, by) => out.line(format!("{} += {by};", names.counters[c.0])),
+                Stmt::Store { memory, at, value } if self.streams(*memory, value.ty) => {
+                    let (to, ty) =
+                        (format!("{} + {}", names.memories[*memory], names.index(at)), self.ty(value.ty));
+                    out.line(format!("stream({to}, ({ty}[]){{{}}}, sizeof({ty}));", self.expr(value)));
+                }
                 Stmt::Store { memory, at, value } => {
                     let (place, converts) = self.element(*memory, &names.index(at), value.ty);
                     let sign = if value.ty.ty == Ty::Bool { "-" } else { "" };
@@ -155,6 +188,11 @@ impl Printer<'_> {
                 Stmt::Gpu(_) => unreachable!("no CPU mapping emits it"),
             }
         }
+    }
+
+    fn streams(&self, memory: usize, Type { ty, lanes }: Type) -> bool {
+        let output = self.function.memories[memory].space == Space::Buffer;
+        self.stores == Stores::Streaming && output && ty.is_real() && lanes * ty.bytes() >= 16
     }
 
     /// An element as an lvalue, and its vector type in memory if that is not the one in registers.
@@ -251,9 +289,10 @@ impl Printer<'_> {
             return format!("({mask} ? {x} : {y})");
         }
         let (vector, bits) = (self.ty(ty), self.bits(self.width(ty), ty.lanes));
+        // GCC makes one blend of this form, and up to three instructions of the usual one.
         self.blends.borrow_mut().insert(format!(
             "static inline {vector} select_{vector}({bits} m, {vector} x, {vector} y) \
-             {{ return ({vector})((({bits})x & m) | (({bits})y & ~m)); }}"
+             {{ return ({vector})((({bits})x | ~m) & (({bits})y | m)); }}"
         ));
         format!(
             "select_{vector}({}, {x}, {y})",

@@ -4,7 +4,7 @@
 //! within their bounds. A schedule outside this space is never generated, whoever asks for it.
 
 use super::gpu::{ARRAY_REGISTERS, WARP, WARP_BYTES, lanes_to_fit};
-use super::{Formulation, Mapping, Schedule, Target};
+use super::{Formulation, Mapping, Schedule, Stores, Target};
 use crate::ir::live::peak;
 use crate::ir::team::{Array, Kernel};
 
@@ -13,6 +13,7 @@ const MOST_TILE_BYTES: usize = 16 << 20;
 /// Bounds on the free fields, which keep a build to seconds.
 const MOST_UNROLL: u64 = 8192;
 const MOST_ACCUMULATORS: usize = 32;
+const MOST_TILES: usize = 2;
 const MOST_PANEL: usize = 32;
 const MOST_PREFETCH: usize = 1 << 20;
 
@@ -25,6 +26,8 @@ pub enum Knob {
     /// The mapping, with its lanes and threads.
     Team,
     Prefetch,
+    Stores,
+    Tiles,
     Panel,
     Unroll,
     Accumulators,
@@ -33,8 +36,16 @@ pub enum Knob {
 
 impl Knob {
     /// Those that matter most come first, since a budget may run out.
-    pub const ALL: &[Knob] =
-        &[Knob::Team, Knob::Prefetch, Knob::Panel, Knob::Unroll, Knob::Accumulators, Knob::Formulation];
+    pub const ALL: &[Knob] = &[
+        Knob::Team,
+        Knob::Prefetch,
+        Knob::Stores,
+        Knob::Tiles,
+        Knob::Panel,
+        Knob::Unroll,
+        Knob::Accumulators,
+        Knob::Formulation,
+    ];
 }
 
 /// The schedules that fit one kernel on one target.
@@ -67,6 +78,7 @@ impl Space {
             && (team(schedule) == team(default) || self.teams.contains(&team(schedule)))
             && schedule.unroll <= MOST_UNROLL.max(default.unroll)
             && (1..=MOST_ACCUMULATORS.max(default.accumulators)).contains(&schedule.accumulators)
+            && (1..=MOST_TILES).contains(&schedule.tiles)
             && schedule.panel <= MOST_PANEL.max(default.panel)
             && schedule.prefetch <= MOST_PREFETCH.max(default.prefetch)
     }
@@ -82,7 +94,13 @@ impl Space {
             Knob::Prefetch if cpu => {
                 [0, 1024, 4096, 16384].map(|prefetch| Schedule { prefetch, ..base }).into()
             }
-            Knob::Prefetch => Vec::new(),
+            Knob::Stores if cpu => {
+                [Stores::Cached, Stores::Streaming].map(|stores| Schedule { stores, ..base }).into()
+            }
+            Knob::Tiles if base.mapping == Mapping::Lanes => {
+                (1..=MOST_TILES).map(|tiles| Schedule { tiles, ..base }).collect()
+            }
+            Knob::Prefetch | Knob::Stores | Knob::Tiles => Vec::new(),
             Knob::Panel => [0, 2, 4, 8, 16].map(|panel| Schedule { panel, ..base }).into(),
             Knob::Unroll => {
                 let limits = if cpu { [16, 72, 256, 1024] } else { [500, 1500, 3500, 7000] };

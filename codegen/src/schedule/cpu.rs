@@ -1,47 +1,75 @@
 //! The default schedule on a CPU. The thresholds come from the sweep in `benches`.
 
 use super::{Mapping, Schedule};
-use crate::ir::analyse::statements;
-use crate::ir::team::{Kernel, Stmt};
+use crate::ir::analyse::{accesses, statements};
+use crate::ir::team::{Array, Kernel, Stmt};
 
-/// The largest order at which a lane per system wins. Beyond it a tile of systems outgrows the L2 cache's
-/// bandwidth, while one system's rows have grown long enough to fill vectors.
-const LANES_ORDER: usize = 64;
+/// The largest order at which a lane per system wins. Beyond it a tile of systems outgrows the L2 cache,
+/// while one system's rows have grown long enough to fill vectors.
+const LANES_ORDER: usize = 128;
+/// A smaller batch may leave most lanes idle, so it takes a lane per system only up to half that order.
+const FULL_TILES: u64 = 32;
+/// Beyond this order, a tile's trips to the L2 cache cost more than a wider panel does.
+const NARROW_PANEL_ORDER: usize = 64;
 /// Rows this long vectorise as they lie, so work with no recurrence gains nothing from transposing them.
 const LONG_ROW: usize = 64;
 /// The most that a tile of systems may take of each thread's scratch memory.
 const TILE_BYTES: usize = 8 << 20;
+/// A tile's matrix of this size fills any L1 cache, so each product with it would wait for the L2 cache.
+const L1_BYTES: usize = 48 << 10;
 /// Up to this order a factorisation is unrolled whole, and panels would only add row swaps.
 const UNBLOCKED_ORDER: usize = 8;
-/// Enough statements for such a factorisation or product; its kernel builds in under a second.
+/// Up to this order, unrolled triangles beat the short loops of a panel.
+const UNROLLED_ORDER: usize = 12;
+/// Enough statements for such a factorisation or product; its kernel builds in a second or so.
 const UNROLL_WHOLE: u64 = 1024;
 /// Enough for one register tile of a panel's update.
 const UNROLL_TILE: u64 = 72;
+/// A recurrence over arrays no larger than this leaves the processor waiting, and has registers to spare.
+const TINY_ENTRIES: usize = 16;
+/// A batch of this many systems repays the longer build of a kernel with two tiles.
+const MANY_SYSTEMS: u64 = 4096;
 
 pub(super) fn choose(kernel: &Kernel, vector_bytes: usize, registers: usize, systems: u64) -> Schedule {
     let arrays = || kernel.arrays.iter().map(|decl| decl.array);
     let order = arrays().map(|a| a.rows.min(a.cols)).max().unwrap_or(0);
     let row = arrays().map(|a| if a.cols == 1 { a.rows } else { a.cols }).max().unwrap_or(0);
     let tile = arrays().fold(0usize, |sum, a| sum.saturating_add(a.entries().saturating_mul(vector_bytes)));
-    let recurs = statements(&kernel.body).iter().any(|stmt| matches!(stmt, Stmt::For { .. }));
+    let recurs = recurs(&kernel.body);
 
     let lanes = vector_bytes / kernel.precision().bytes();
     let across = systems > 1
         && kernel.parts.is_none()
-        && order <= LANES_ORDER
+        && order <= if systems >= FULL_TILES { LANES_ORDER } else { LANES_ORDER / 2 }
         && tile <= TILE_BYTES
-        && (recurs || row < LONG_ROW);
-    let (mapping, panel) = if across { (Mapping::Lanes, 4) } else { (Mapping::Within, 8) };
-    let small = order <= UNBLOCKED_ORDER && arrays().all(|a| a.rows.max(a.cols) <= LONG_ROW / 2);
-    let unroll = if across && small { UNROLL_WHOLE } else { UNROLL_TILE };
-    let panel = if order > UNBLOCKED_ORDER { panel } else { 0 };
+        && (recurs || row < LONG_ROW)
+        && !rereads(kernel, |a| a.rows.min(a.cols) >= 2 * lanes && a.entries() * vector_bytes >= L1_BYTES);
+    let panel = if across && order <= NARROW_PANEL_ORDER { 4 } else { 8 };
+    let small = order <= UNROLLED_ORDER && arrays().all(|a| a.rows.max(a.cols) <= LONG_ROW / 2);
+    let tiny = recurs && systems >= MANY_SYSTEMS && arrays().all(|a| a.entries() <= TINY_ENTRIES);
+
     Schedule {
-        mapping,
+        mapping: if across { Mapping::Lanes } else { Mapping::Within },
         lanes,
-        unroll,
+        tiles: if across && tiny && registers >= 32 { 2 } else { 1 },
+        unroll: if across && small { UNROLL_WHOLE } else { UNROLL_TILE },
         accumulators: registers / 2,
-        panel,
+        panel: if order > UNBLOCKED_ORDER { panel } else { 0 },
         prefetch: 4096,
         ..Schedule::plain()
     }
+}
+
+fn recurs(block: &[Stmt]) -> bool {
+    statements(block).iter().any(|stmt| matches!(stmt, Stmt::For { .. }))
+}
+
+/// Whether a loop of the user's, such as a Krylov solver, reads a `large` array at every step and factors nothing.
+fn rereads(kernel: &Kernel, large: impl Fn(Array) -> bool) -> bool {
+    let open_ended = |stmt: &&Stmt| stmt.axis().is_some_and(|axis| axis.trips().as_constant().is_none());
+    let only_loops =
+        |stmt: &&Stmt| !matches!(stmt, Stmt::For { axis, .. } if axis.trips().as_constant().is_some());
+    let mut bodies = kernel.body.iter().filter(open_ended).flat_map(Stmt::blocks);
+    statements(&kernel.body).iter().all(only_loops)
+        && bodies.any(|body| accesses(body).iter().any(|access| large(access.array)))
 }

@@ -75,6 +75,15 @@ pub enum Formulation {
     Crout,
 }
 
+/// How a CPU writes its outputs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Stores {
+    /// Through the caches, which read each line first and keep it for the next kernel.
+    Cached,
+    /// Past the caches, where the processor can. It saves a read of each line, but on some processors is slower.
+    Streaming,
+}
+
 /// One kernel's choices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Schedule {
@@ -82,6 +91,9 @@ pub struct Schedule {
     pub mapping: Mapping,
     /// The lanes of a SIMD vector; on a GPU, the threads that share a system.
     pub lanes: usize,
+    /// With a lane per system, the tiles of systems whose instructions alternate, so that each fills the other's
+    /// waits; elsewhere 1.
+    pub tiles: usize,
     /// The threads of a block; 1 on a CPU.
     pub threads: usize,
     /// The most statements that a loop is unrolled to.
@@ -94,6 +106,8 @@ pub struct Schedule {
     pub formulation: Formulation,
     /// How many bytes ahead inputs are prefetched, and at least one team's; 0 for no prefetching.
     pub prefetch: usize,
+    /// How outputs are written on a CPU.
+    pub stores: Stores,
     /// The most shared memory that a block may take; 0 on a CPU.
     pub shared_bytes: usize,
 }
@@ -104,12 +118,14 @@ impl Schedule {
         Schedule {
             mapping: Mapping::Within,
             lanes: 1,
+            tiles: 1,
             threads: 1,
             unroll: 0,
             accumulators: 1,
             panel: 0,
             formulation: Formulation::RightLooking,
             prefetch: 0,
+            stores: Stores::Cached,
             shared_bytes: 0,
         }
     }

@@ -6,6 +6,8 @@
 
 mod place;
 mod prefetch;
+mod shuffle;
+mod strips;
 mod swap;
 mod tile_move;
 mod translate;
@@ -14,23 +16,25 @@ mod unroll;
 use super::Launch;
 use super::stage::stage;
 use crate::ir::loops::{Function, Stmt};
-use crate::ir::team::{Kernel, PART, SYSTEM, SYSTEMS};
+use crate::ir::team::{Buffer, Kernel, PART, SYSTEM};
 use crate::ir::{Counter, Index};
+use crate::schedule::Stores;
 use crate::{Mapping, Schedule};
 use place::Place;
+use translate::Iteration;
 
 struct Translator<'a> {
     kernel: &'a Kernel,
     schedule: &'a Schedule,
     out: Function,
-    /// Where each array of the kernel lives.
-    places: Vec<Place>,
+    /// Where each array of the kernel lives, for each tile.
+    places: Vec<Vec<Place>>,
+    /// The tile of the statement at hand.
+    tile: usize,
     /// The lanes of the values at this point.
     lanes: usize,
     /// Stands for the lane's number in the indices of a loop that is spread over the lanes.
     lane: Counter,
-    /// With a lane per system, each lane's system. Past the end of the batch, lanes repeat the last one.
-    systems: Vec<Counter>,
     /// How many statements have been translated, which bounds unrolling and so the time to build.
     emitted: u64,
 }
@@ -38,6 +42,7 @@ struct Translator<'a> {
 pub(crate) fn map(mut kernel: Kernel, schedule: &Schedule) -> (Function, Launch) {
     let across = schedule.mapping == Mapping::Lanes;
     if across {
+        strips::cut(&mut kernel, schedule.lanes);
         stage(&mut kernel, |decl| decl.window.as_ref().is_some_and(|window| window.origin.mentions(SYSTEM)));
     }
     let mut out = Function {
@@ -51,23 +56,25 @@ pub(crate) fn map(mut kernel: Kernel, schedule: &Schedule) -> (Function, Launch)
     };
     out.team = out.counter("team");
     let (team, lane) = (out.team, out.counter("lane"));
-    let (places, scratch_bytes) = place::arrays(&kernel, schedule, &mut out);
-    let lanes = if across { schedule.lanes } else { 1 };
+    let (lanes, tiles) = if across { (schedule.lanes, schedule.tiles) } else { (1, 1) };
+    let (places, scratch_bytes) = place::arrays(&kernel, schedule, tiles, &mut out);
+    let systems = lanes * tiles;
 
     let parts = kernel.parts.map_or(1.into(), Index::size);
-    out.push(Stmt::Define(SYSTEM, team * lanes / &parts));
+    out.push(Stmt::Define(SYSTEM, team * systems / &parts));
     out.push(Stmt::Define(PART, team % &parts));
-    let last = Index::size(SYSTEMS) - 1;
-    let systems = (0..lanes).map(|l| out.define("s", (SYSTEM + l).lesser(&last))).collect();
 
     let mut translator =
-        Translator { kernel: &kernel, schedule, out, places, lanes, lane, systems, emitted: 0 };
-    translator.block(&kernel.body, &mut [Default::default()]);
+        Translator { kernel: &kernel, schedule, out, places, tile: 0, lanes, lane, emitted: 0 };
+    translator.block(&kernel.body, &mut (0..tiles).map(Iteration::of_tile).collect::<Vec<_>>());
     let mut out = translator.out;
+    let wanted = |buffer: &Buffer| !buffer.written || schedule.stores == Stores::Cached;
+    let buffers: Vec<usize> =
+        (0..).zip(&kernel.signature.buffers).filter(|(_, b)| wanted(b)).map(|(k, _)| k).collect();
     match (schedule.prefetch, kernel.parts) {
         (0, _) => {}
-        (distance, None) => prefetch::across_teams(&mut out, &kernel, lanes, distance),
-        (distance, Some(_)) => prefetch::along_rows(&mut out, schedule.lanes, distance / 4),
+        (distance, None) => prefetch::across_teams(&mut out, &kernel, &buffers, (systems, distance)),
+        (distance, Some(_)) => prefetch::along_rows(&mut out, &buffers, (schedule.lanes, distance / 4)),
     }
-    (out, Launch { systems: lanes, parts: kernel.parts, threads: 1, scratch_bytes, ..Launch::default() })
+    (out, Launch { systems, parts: kernel.parts, threads: 1, scratch_bytes, ..Launch::default() })
 }

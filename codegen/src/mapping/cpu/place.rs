@@ -2,7 +2,7 @@
 
 use crate::ir::Index;
 use crate::ir::loops::{Function, Memory, Space, Type};
-use crate::ir::team::{Array, Kernel};
+use crate::ir::team::{Array, ArrayDecl, Kernel};
 use crate::{Mapping, Schedule};
 
 /// The most that a kernel's arrays take of a stack that may be a small one of the user's.
@@ -26,8 +26,13 @@ impl Place {
     }
 }
 
-/// Declares the function's memories. Gives each array's place, and the bytes of scratch.
-pub(super) fn arrays(kernel: &Kernel, schedule: &Schedule, out: &mut Function) -> (Vec<Place>, usize) {
+/// Declares the function's memories. Gives each array's place in each tile, and the bytes of scratch.
+pub(super) fn arrays(
+    kernel: &Kernel,
+    schedule: &Schedule,
+    tiles: usize,
+    out: &mut Function,
+) -> (Vec<Vec<Place>>, usize) {
     for buffer in &kernel.signature.buffers {
         let element = Type { ty: buffer.ty, lanes: 1 };
         out.memories.push(Memory { name: buffer.name.clone(), element, len: 0, space: Space::Buffer });
@@ -55,13 +60,14 @@ pub(super) fn arrays(kernel: &Kernel, schedule: &Schedule, out: &mut Function) -
         let memory = out.memories.len() - 1;
         Place { memory, origin: origin.into(), row_stride: stride.into(), col_stride: 1.into() }
     };
-    let places = kernel.arrays.iter().map(|decl| match decl.window.clone() {
+    let mut place = |decl: &ArrayDecl| match decl.window.clone() {
         Some(w) => {
             Place { memory: w.buffer, origin: w.origin, row_stride: w.row_stride, col_stride: w.col_stride }
         }
         None => local(&decl.name, decl.array),
-    });
-    (places.collect(), scratch)
+    };
+    let places = (0..tiles).map(|_| kernel.arrays.iter().map(&mut place).collect()).collect();
+    (places, scratch)
 }
 
 /// The lanes of an element, the row stride and the offset of the first entry.

@@ -3,20 +3,19 @@
 //! A burst of prefetches stalls on the few line-fill buffers just as the loads would. So a later team's lines are
 //! spread through this team's work, each stretch of code asking for a share in proportion to its cost.
 
-use crate::ir::loops::{Expr, Function, Kind, Space, Stmt};
+use crate::ir::loops::{Expr, Function, Kind, Stmt};
 use crate::ir::team::{Kernel, SYSTEM};
-use crate::ir::{Counter, Index};
+use crate::ir::{Binary, Counter, Index, Unary};
 
 const LINE_BYTES: usize = 64;
 /// Teams larger than this would push their own work out of the L2 cache.
 const TEAM_BYTES: usize = 256 << 10;
-/// A buffer with no more lines a team than this is asked for in one burst.
-const BURST_LINES: usize = 8;
-/// The fewest statements between two sites in straight code, and about how many lines a site asks for.
-const SITE_SPACING: f64 = 24.0;
-const SITE_LINES: f64 = 2.0;
-/// In a loop whose body is smaller than this, a site would cost as much as the work.
-const SITE_MINIMUM: f64 = 4.0;
+/// A loop whose share of lines is no larger asks for them all at its end.
+const BURST_LINES: f64 = 4.0;
+/// In a loop whose body takes less effort than this, asking would cost as much as the work.
+const LEAST_EFFORT: f64 = 4.0;
+/// The effort of a division, a root or a function of the math library, with the wait for its result.
+const SLOW_EFFORT: f64 = 40.0;
 /// How many iterations of a loop are looked at to estimate the cost of its body.
 const SAMPLES: i64 = 6;
 
@@ -26,11 +25,18 @@ struct Stream {
     /// The bytes of one team.
     bytes: usize,
     cursor: Counter,
-    /// What sites outside loops have yet to ask for, so that no line is asked for twice.
-    owed: f64,
 }
 
-/// The average number of statements that one statement runs, and the same for each in its body.
+/// Where a stream stands within one pass through a loop's body, in bytes.
+#[derive(Clone, Copy, Default)]
+struct Account {
+    /// What the work so far has earned, less what has been asked for.
+    owed: f64,
+    /// What has been asked for since the cursor last moved.
+    asked: i64,
+}
+
+/// The average effort of one statement, and the same for each in its body.
 #[derive(Default)]
 struct Cost {
     whole: f64,
@@ -40,32 +46,34 @@ struct Cost {
 struct Spreader {
     streams: Vec<Stream>,
     total: f64,
-    spacing: f64,
 }
 
-/// Prefetches for the team that starts `distance` bytes ahead, or for the next one if that is further.
-pub(super) fn across_teams(function: &mut Function, kernel: &Kernel, systems: usize, distance: usize) {
+/// Prefetches `buffers` for the team that starts `distance` bytes ahead, or for the next one if that is further.
+pub(super) fn across_teams(
+    function: &mut Function,
+    kernel: &Kernel,
+    buffers: &[usize],
+    (systems, distance): (usize, usize),
+) {
     let first = function.body.iter().take_while(|stmt| matches!(stmt, Stmt::Define(..))).count();
     let mut work = function.body.split_off(first);
     let mut streams = Vec::new();
-    for (memory, buffer) in kernel.signature.buffers.iter().enumerate() {
+    for &memory in buffers {
+        let buffer = &kernel.signature.buffers[memory];
         let Some((origin, stride)) = walked_in_order(kernel, memory) else { continue };
         let bytes = stride * systems * buffer.ty.bytes();
         if bytes <= TEAM_BYTES {
             let cursor = function.define("ahead", origin * buffer.ty.bytes() + bytes.max(distance));
-            let stream = Stream { memory, bytes, cursor, owed: 0.0 };
-            match bytes <= BURST_LINES * LINE_BYTES {
-                true => function.body.extend(stream.request(bytes)),
-                false => streams.push(stream),
+            match bytes <= LINE_BYTES {
+                true => function.push(Stmt::Prefetch { memory, byte: cursor.into() }),
+                false => streams.push(Stream { memory, bytes, cursor }),
             }
         }
     }
     let mut costs = Vec::new();
     measure(&work, &mut vec![0; function.counters.len()], 1.0, &mut costs);
     let total: f64 = costs.iter().map(|cost| cost.whole).sum();
-    let lines = streams.iter().map(|stream| stream.bytes / LINE_BYTES).max().unwrap_or(1);
-    let spacing = SITE_SPACING.max(SITE_LINES * total / lines as f64);
-    Spreader { streams, total, spacing }.spread(&mut work, &costs, false);
+    Spreader { streams, total: total.max(1.0) }.pass(&mut work, &costs);
     function.body.append(&mut work);
 }
 
@@ -81,11 +89,25 @@ fn walked_in_order(kernel: &Kernel, buffer: usize) -> Option<(&Index, usize)> {
         .then_some((origin, stride))
 }
 
-impl Stream {
-    fn request(&self, bytes: usize) -> impl Iterator<Item = Stmt> {
-        (0..bytes)
-            .step_by(LINE_BYTES)
-            .map(|offset| Stmt::Prefetch { memory: self.memory, byte: self.cursor + offset })
+/// The time that an expression takes, where a multiplication takes 1.
+fn effort(expr: &Expr) -> f64 {
+    match &expr.kind {
+        Kind::Unary(Unary::Neg, x) => effort(x),
+        Kind::Unary(Unary::Abs | Unary::Not, x) | Kind::Cast(x) => 1.0 + effort(x),
+        Kind::Unary(_, x) => SLOW_EFFORT + effort(x),
+        Kind::Binary(op, sides) => {
+            let own = match op {
+                Binary::Div => SLOW_EFFORT,
+                // It joins the multiplication before it.
+                Binary::Add | Binary::Sub => 0.25,
+                _ => 1.0,
+            };
+            own + sides.iter().map(effort).sum::<f64>()
+        }
+        Kind::Permute(sides, _) => 2.0 + sides.iter().map(effort).sum::<f64>(),
+        Kind::Select(parts) => 1.0 + parts.iter().map(effort).sum::<f64>(),
+        Kind::Pack(lanes) => 2.0 * lanes.len() as f64,
+        _ => 0.0,
     }
 }
 
@@ -93,7 +115,11 @@ impl Stream {
 fn measure(block: &[Stmt], counters: &mut [i64], weight: f64, costs: &mut Vec<Cost>) -> f64 {
     costs.resize_with(block.len(), Cost::default);
     let one = |(stmt, cost): (&Stmt, &mut Cost)| {
-        let mut whole = f64::from(matches!(stmt, Stmt::Let(..) | Stmt::Assign(..) | Stmt::Store { .. }));
+        let mut whole = match stmt {
+            Stmt::Let(_, value) | Stmt::Assign(_, value) => effort(value),
+            Stmt::Store { value, .. } => 0.5 + effort(value),
+            _ => 0.0,
+        };
         if let Stmt::For { counter, start, end, step, body } = stmt {
             let value = |index: &Index| index.substitute(|c| Some(counters[c.0].into())).as_constant();
             let (start, end) = value(start).zip(value(end)).unwrap_or((0, SAMPLES * *step as i64));
@@ -105,6 +131,10 @@ fn measure(block: &[Stmt], counters: &mut [i64], weight: f64, costs: &mut Vec<Co
                 whole += each * trips as f64 / samples as f64;
             }
         }
+        // The first branch is the usual one.
+        if let Stmt::If { then, .. } = stmt {
+            whole += measure(then, counters, weight, &mut cost.body);
+        }
         cost.whole += weight * whole;
         whole
     };
@@ -112,59 +142,81 @@ fn measure(block: &[Stmt], counters: &mut [i64], weight: f64, costs: &mut Vec<Co
 }
 
 impl Spreader {
-    fn spread(&mut self, block: &mut Vec<Stmt>, costs: &[Cost], in_loop: bool) {
-        let mut run = 0.0;
-        for (mut stmt, cost) in std::mem::take(block).into_iter().zip(costs) {
-            let worth_entering = cost.whole > 2.0 * self.spacing
-                && cost.body.iter().map(|c| c.whole).sum::<f64>() >= SITE_MINIMUM;
-            match &mut stmt {
-                Stmt::For { body, .. } if worth_entering => self.spread(body, &cost.body, true),
-                _ => run += cost.whole,
-            }
-            block.push(stmt);
-            if run >= self.spacing {
-                self.site(block, std::mem::take(&mut run), in_loop);
-            }
+    /// Spreads over a team's work or a loop's body exactly its share of each stream.
+    fn pass(&self, block: &mut Vec<Stmt>, costs: &[Cost]) {
+        let mut accounts = vec![Account::default(); self.streams.len()];
+        self.spread(block, costs, &mut accounts);
+        for (stream, account) in self.streams.iter().zip(&mut accounts) {
+            block.extend((account.owed > 0.5).then(|| stream.request(account.asked)));
+            account.asked += account.owed.round() as i64;
         }
-        self.site(block, run, in_loop);
+        self.advance(block, &mut accounts);
     }
 
-    /// Asks for the share of each stream that goes with this much work.
-    fn site(&mut self, block: &mut Vec<Stmt>, work: f64, in_loop: bool) {
-        for stream in self.streams.iter_mut().filter(|_| work > 0.0) {
-            let mut bytes = work / self.total * stream.bytes as f64;
-            if !in_loop {
-                stream.owed += bytes;
-                bytes = (stream.owed / LINE_BYTES as f64).ceil().max(0.0) * LINE_BYTES as f64;
-                stream.owed -= bytes;
+    fn spread(&self, block: &mut Vec<Stmt>, costs: &[Cost], accounts: &mut [Account]) {
+        let (line, bytes) =
+            (LINE_BYTES as f64, self.streams.iter().map(|stream| stream.bytes).sum::<usize>());
+        for (mut stmt, cost) in std::mem::take(block).into_iter().zip(costs) {
+            let share = cost.whole / self.total;
+            let worth_entering = share * bytes as f64 > BURST_LINES * line
+                && cost.body.iter().map(|inner| inner.whole).sum::<f64>() >= LEAST_EFFORT;
+            match &mut stmt {
+                Stmt::For { body, .. } if worth_entering => {
+                    self.advance(block, accounts);
+                    self.pass(body, &cost.body);
+                }
+                Stmt::If { then, .. } if worth_entering => {
+                    self.advance(block, accounts);
+                    self.spread(then, &cost.body, accounts);
+                    self.advance(then, accounts);
+                }
+                _ => {
+                    accounts.iter_mut().zip(&self.streams).for_each(|(a, s)| a.owed += share * s.bytes as f64)
+                }
             }
-            let bytes = bytes.ceil() as usize;
-            block.extend(
-                stream
-                    .request(bytes)
-                    .chain((bytes > 0).then_some(Stmt::Advance(stream.cursor, bytes as i64))),
-            );
+            block.push(stmt);
+            for (turn, (stream, account)) in self.streams.iter().zip(&mut *accounts).enumerate() {
+                // Streams of one size take turns.
+                while account.owed > line * (turn + 1) as f64 / (self.streams.len() + 1) as f64 {
+                    block.push(stream.request(account.asked));
+                    *account =
+                        Account { owed: account.owed - line, asked: account.asked + LINE_BYTES as i64 };
+                }
+            }
         }
+    }
+
+    /// Moves each cursor past what has been asked for.
+    fn advance(&self, block: &mut Vec<Stmt>, accounts: &mut [Account]) {
+        let moved = self.streams.iter().zip(accounts).filter(|(_, account)| account.asked != 0);
+        block.extend(
+            moved.map(|(stream, account)| Stmt::Advance(stream.cursor, std::mem::take(&mut account.asked))),
+        );
     }
 }
 
-/// In each loop of a long system, prefetches `distance` bytes past every whole vector that moves along a buffer.
-pub(super) fn along_rows(function: &mut Function, lanes: usize, distance: usize) {
+impl Stream {
+    fn request(&self, offset: i64) -> Stmt {
+        Stmt::Prefetch { memory: self.memory, byte: self.cursor + offset }
+    }
+}
+
+/// In each loop of a long system, prefetches some bytes past every whole vector that moves along one of `buffers`.
+pub(super) fn along_rows(function: &mut Function, buffers: &[usize], reach: (usize, usize)) {
     let mut body = std::mem::take(&mut function.body);
-    follow(function, &mut body, None, (lanes, distance));
+    follow((function, buffers), &mut body, None, reach);
     function.body = body;
 }
 
 fn follow(
-    function: &Function,
+    (function, buffers): (&Function, &[usize]),
     block: &mut Vec<Stmt>,
     counter: Option<Counter>,
     (lanes, distance): (usize, usize),
 ) {
     let mut seen: Vec<(usize, Index)> = Vec::new();
     let mut note = |memory: usize, at: &Index, width: usize| {
-        let streams =
-            function.memories[memory].space == Space::Buffer && counter.is_some_and(|c| at.mentions(c));
+        let streams = buffers.contains(&memory) && counter.is_some_and(|c| at.mentions(c));
         if streams && width == lanes && !seen.iter().any(|(m, known)| (*m, known) == (memory, at)) {
             seen.push((memory, at.clone()));
         }
@@ -177,7 +229,7 @@ fn follow(
                 value
             }
             Stmt::For { counter, body, .. } => {
-                follow(function, body, Some(*counter), (lanes, distance));
+                follow((function, buffers), body, Some(*counter), (lanes, distance));
                 continue;
             }
             _ => continue,

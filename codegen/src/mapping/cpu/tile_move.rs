@@ -2,18 +2,27 @@
 //! entries are adjacent, and the tile's, where the systems' copies of one entry are.
 
 use super::Translator;
+use super::shuffle::join;
+use super::translate::Iteration;
 use crate::Mapping;
 use crate::ir::Index;
 use crate::ir::loops::{Expr, Stmt};
 use crate::ir::team::{Array, SYSTEM, SYSTEMS};
+
+/// The statements that it takes to move an entry.
+const ENTRY_COST: u64 = 8;
+/// Up to this many entries a system, it takes fewer shuffles to regroup a tile's whole vectors than to transpose pieces.
+const FEW_ENTRIES: usize = 3;
 
 /// A move between a window and a local array.
 struct Move {
     buffer: usize,
     tile: usize,
     loading: bool,
-    /// Where each lane's system starts in the buffer.
+    /// Where each lane's system starts in the buffer; or just the first, if the others follow it.
     origins: Vec<Index>,
+    /// The widest piece of one system that moves at once.
+    widest: usize,
 }
 
 /// Entries that are evenly spaced both in the window and in the tile.
@@ -24,11 +33,11 @@ struct Run {
 }
 
 impl Translator<'_> {
-    pub(super) fn copy(&mut self, to: Array, from: Array) {
-        let varies = |array: Array| self.places[array.id].origin.mentions(SYSTEM);
+    pub(super) fn copy(&mut self, to: Array, from: Array, it: &Iteration) {
+        let varies = |array: Array| self.place(array).origin.mentions(SYSTEM);
         if self.schedule.mapping == Mapping::Lanes && (varies(to) || varies(from)) {
             let loading = varies(from);
-            return if loading { self.move_tile(from, to, true) } else { self.move_tile(to, from, false) };
+            return self.move_tile(if loading { (from, to) } else { (to, from) }, loading, it);
         }
         let entry = |t: &mut Self, i: &Index, j: &Index| t.store(to, i, j, t.load(from, i, j));
         if to.cols == 1 {
@@ -53,16 +62,9 @@ impl Translator<'_> {
         self.lanes = 1;
     }
 
-    fn move_tile(&mut self, window: Array, local: Array, loading: bool) {
-        let (global, tile) = (self.places[window.id].clone(), self.places[local.id].clone());
-        let origins = self
-            .systems
-            .clone()
-            .into_iter()
-            .map(|s| self.out.define("at", global.origin.with(SYSTEM, s)).into());
-        let mut mover =
-            Move { buffer: global.memory, tile: tile.memory, loading, origins: origins.collect() };
-
+    fn move_tile(&mut self, (window, local): (Array, Array), loading: bool, it: &Iteration) {
+        let (mut global, tile) = (self.place(window).clone(), self.place(local).clone());
+        global.origin = it.index(&global.origin);
         let mut inner = Run { len: window.cols, in_buffer: global.col_stride, in_tile: tile.col_stride };
         let mut outer = Run { len: window.rows, in_buffer: global.row_stride, in_tile: tile.row_stride };
         if inner.len == 1 || (outer.len > 1 && outer.in_buffer == 1.into()) {
@@ -71,39 +73,88 @@ impl Translator<'_> {
         if outer.in_buffer == &inner.in_buffer * inner.len && outer.in_tile == &inner.in_tile * inner.len {
             (inner.len, outer.len) = (inner.len * outer.len, 1);
         }
-        let runs = |t: &mut Self, mover: &Move, cost: u64| {
-            t.each("i", (0.into(), outer.len.into()), 1, Some(cost * inner.len as u64), |t, i| {
-                t.move_run(mover, &inner, (&i * &outer.in_buffer, &i * &outer.in_tile), cost);
+        let runs = |t: &mut Self, origins: Vec<Index>, widest: usize, cost: Option<u64>| {
+            let mover = Move { buffer: global.memory, tile: tile.memory, loading, origins, widest };
+            t.each("i", (0.into(), outer.len.into()), 1, cost.map(|cost| cost * inner.len as u64), |t, i| {
+                t.move_run(&mover, &inner, (&i * &outer.in_buffer, &i * &outer.in_tile), cost);
             });
         };
-        if global.origin.stride(SYSTEM) != Some(1) {
-            return runs(self, &mover, 8);
-        }
-        // Interleaved systems are a vector already, but for the last tile.
-        let otherwise = self.nested(|t| runs(t, &mover, t.schedule.unroll));
-        mover.origins.truncate(1);
-        let then = self.nested(|t| runs(t, &mover, 8));
-        let condition = Expr::holds(vec![Index::size(SYSTEMS) - SYSTEM - self.lanes]);
+        // Past the end of the batch, lanes repeat the last system.
+        let (lanes, system) = (self.lanes, &(SYSTEM + self.tile * self.lanes));
+        let clamped = |t: &mut Self| -> Vec<Index> {
+            let origin = |l: usize| global.origin.with(SYSTEM, (system + l).lesser(Index::size(SYSTEMS) - 1));
+            (0..lanes).map(|l| t.out.define("at", origin(l)).into()).collect()
+        };
+        let Some(stride) = global.origin.stride(SYSTEM) else {
+            let origins = clamped(self);
+            return runs(self, origins, lanes, Some(ENTRY_COST));
+        };
+        // A whole tile has one address. The last, which may be ragged, needs short code rather than fast.
+        let then = self.nested(|t| {
+            let first = Index::from(t.out.define("at", global.origin.with(SYSTEM, system)));
+            let packed = outer.len == 1 && inner.in_buffer == 1.into() && stride == inner.len as i64;
+            if packed && (2..=FEW_ENTRIES).contains(&inner.len) {
+                let mover = Move {
+                    buffer: global.memory,
+                    tile: tile.memory,
+                    loading,
+                    origins: vec![first],
+                    widest: 1,
+                };
+                return t.move_few(&mover, &inner);
+            }
+            // Interleaved systems are a vector already.
+            let apart = if stride == 1 { 1 } else { lanes };
+            runs(
+                t,
+                (0..apart).map(|l| &first + l as isize * stride as isize).collect(),
+                apart,
+                Some(ENTRY_COST),
+            );
+        });
+        let otherwise = self.nested(|t| {
+            let origins = clamped(t);
+            runs(t, origins, 1, None);
+        });
+        let condition = Expr::holds(vec![Index::size(SYSTEMS) - system - lanes]);
         self.out.push(Stmt::If { condition, then, otherwise });
     }
 
-    /// Moves a run in blocks of a power of two. The last block overlaps the one before, so there is no tail.
-    fn move_run(&mut self, mover: &Move, run: &Run, (in_buffer, in_tile): (Index, Index), cost: u64) {
-        let adjacent = run.in_buffer == 1.into() && mover.origins.len() > 1;
-        let width = if adjacent { self.lanes.min(1 << run.len.max(1).ilog2()) } else { 1 };
-        let mut block = |t: &mut Self, first: Index| {
-            let slots: Vec<Index> = (0..width).map(|k| &in_tile + (&first + k) * &run.in_tile).collect();
-            t.move_block(mover, &in_buffer + first * &run.in_buffer, &slots);
+    /// Moves a whole tile of small systems that lie end to end.
+    fn move_few(&mut self, mover: &Move, run: &Run) {
+        let (lanes, len) = (self.lanes, run.len);
+        let in_buffer = (mover.buffer, (0..len).map(|k| &mover.origins[0] + k * lanes).collect::<Vec<_>>());
+        let in_tile = (mover.tile, (0..len).map(|k| &run.in_tile * k).collect());
+        let (from, to, [rows, cols]) = if mover.loading {
+            (in_buffer, in_tile, [lanes, len])
+        } else {
+            (in_tile, in_buffer, [len, lanes])
         };
-        let whole = run.len - run.len % width;
-        self.each("j", (0.into(), whole.into()), width, Some(cost * width as u64), &mut block);
-        if whole < run.len {
-            block(self, (run.len - width).into());
+        let vectors = from.1.into_iter().map(|at| self.out.load(from.0, at, lanes)).collect();
+        for (at, vector) in to.1.into_iter().zip(self.regroup(vectors, |x| x % rows * cols + x / rows)) {
+            self.out.store(to.0, at, vector);
         }
     }
 
-    /// Moves as many adjacent entries of each system as there are `slots` of the tile.
-    fn move_block(&mut self, mover: &Move, offset: Index, slots: &[Index]) {
+    /// Moves a run in blocks of a power of two. The last block overlaps the one before, so there is no tail.
+    fn move_run(&mut self, mover: &Move, run: &Run, (in_buffer, in_tile): (Index, Index), cost: Option<u64>) {
+        let width = if run.in_buffer == 1.into() { mover.widest.min(1 << run.len.max(1).ilog2()) } else { 1 };
+        let block = |t: &mut Self, first: Index, width: usize, done: usize| {
+            let slots: Vec<Index> = (0..width).map(|k| &in_tile + (&first + k) * &run.in_tile).collect();
+            t.move_block(mover, &in_buffer + first * &run.in_buffer, &slots, done);
+        };
+        let (odd, cost) = (run.len % width, cost.map(|cost| cost * width as u64));
+        self.each("j", (0.into(), (run.len - odd).into()), width, cost, |t, first| block(t, first, width, 0));
+        if odd > 0 {
+            // Half a vector is the narrowest piece that is cheap to join.
+            let width = width.min(odd.next_power_of_two().max(self.lanes / 2));
+            block(self, (run.len - width).into(), width, width - odd);
+        }
+    }
+
+    /// Moves as many adjacent entries of each system as there are `slots` of the tile, of which the first few
+    /// may be `done` already.
+    fn move_block(&mut self, mover: &Move, offset: Index, slots: &[Index], done: usize) {
         let (lanes, width) = (self.lanes, slots.len());
         let piece = width * lanes / mover.origins.len();
         // Vector r holds the pieces of systems r, r + width, r + 2·width and so on.
@@ -112,7 +163,7 @@ impl Translator<'_> {
         if mover.loading {
             let gather = |r| join(pieces(r).map(|at| self.out.load(mover.buffer, at, piece)).collect());
             let vectors = (0..width).map(gather).collect();
-            for (slot, value) in slots.iter().zip(self.transpose(vectors)) {
+            for (slot, value) in slots.iter().zip(self.transpose(vectors)).skip(done) {
                 self.out.store(mover.tile, slot.clone(), value);
             }
         } else {
@@ -124,31 +175,4 @@ impl Translator<'_> {
             }
         }
     }
-
-    /// Transposes each square block of `rows.len()` lanes, by exchanging ever larger corners.
-    fn transpose(&mut self, rows: Vec<Expr>) -> Vec<Expr> {
-        let lanes = self.lanes;
-        let mut rows: Vec<Expr> = rows.into_iter().map(|row| self.out.var("row", row).get()).collect();
-        for d in (0..rows.len().ilog2()).map(|bit| 1 << bit) {
-            for upper in (0..rows.len()).filter(|r| r & d == 0) {
-                let (a, b) = (rows[upper].clone(), rows[upper + d].clone());
-                for shift in [0, d] {
-                    let picks =
-                        (0..lanes).map(|x| if x & d == 0 { x + shift } else { lanes + x - d + shift });
-                    rows[upper + shift] = self.out.var("row", a.clone().permute(b.clone(), picks)).get();
-                }
-            }
-        }
-        rows
-    }
-}
-
-/// One vector of all the pieces, end to end.
-fn join(mut pieces: Vec<Expr>) -> Expr {
-    if pieces.len() == 1 || pieces[0].ty.lanes == 1 {
-        return Expr::pack(pieces);
-    }
-    let right = join(pieces.split_off(pieces.len() / 2));
-    let lanes = 2 * right.ty.lanes;
-    join(pieces).permute(right, 0..lanes)
 }

@@ -3,6 +3,7 @@
 use std::slice;
 
 use super::Translator;
+use super::place::Place;
 use crate::ir::loops::{Expr, Kind, Stmt, Var};
 use crate::ir::team::{self, Array, Axis};
 use crate::ir::{Binary, Counter, Index, Unary};
@@ -10,11 +11,16 @@ use crate::ir::{Binary, Counter, Index, Unary};
 /// What the team IR's names stand for in one of the iterations that are translated together.
 #[derive(Clone, Default)]
 pub(super) struct Iteration {
+    tile: usize,
     counters: Vec<(Counter, Index)>,
     vars: Vec<(team::Var, Var)>,
 }
 
 impl Iteration {
+    pub fn of_tile(tile: usize) -> Iteration {
+        Iteration { tile, ..Iteration::default() }
+    }
+
     pub fn counter(&self, counter: Counter) -> Option<Index> {
         self.counters.iter().rev().find(|(c, _)| *c == counter).map(|(_, index)| index.clone())
     }
@@ -50,7 +56,7 @@ impl Translator<'_> {
                 |it: &Iteration| control.iter().all(|index| it.index(index) == iterations[0].index(index));
             if iterations[1..].iter().all(agree) {
                 self.together(stmt, iterations);
-            } else {
+            } else if !self.ragged_tile(stmt, iterations) {
                 iterations.iter_mut().for_each(|it| self.together(stmt, slice::from_mut(it)));
             }
         }
@@ -84,6 +90,7 @@ impl Translator<'_> {
 
     fn alone(&mut self, stmt: &team::Stmt, it: &mut Iteration) {
         self.emitted += 1;
+        self.tile = it.tile;
         match stmt {
             team::Stmt::Let(var, value) => {
                 let value = self.expr(value, it).widen(self.lanes);
@@ -97,7 +104,7 @@ impl Translator<'_> {
             team::Stmt::Store { array, row, col, value } => {
                 self.store(*array, &it.index(row), &it.index(col), self.expr(value, it));
             }
-            team::Stmt::Copy { to, from } => self.copy(*to, *from),
+            team::Stmt::Copy { to, from } => self.copy(*to, *from, it),
             team::Stmt::Lookup { counter, table, at } => {
                 let found = self.out.counter(&self.kernel.counters[counter.0]);
                 self.out.push(Stmt::DefineFrom(found, self.out.load(*table, it.index(at), 1)));
@@ -181,9 +188,13 @@ impl Translator<'_> {
         Expr::pack((0..lanes).map(|l| scalar(index.with(self.lane, l))).collect())
     }
 
+    pub(super) fn place(&self, array: Array) -> &Place {
+        &self.places[self.tile][array.id]
+    }
+
     /// The memory and offset of an entry, and whether all lanes can reach theirs in one access.
     fn locate(&self, array: Array, row: &Index, col: &Index) -> (usize, Index, bool) {
-        let place = &self.places[array.id];
+        let place = self.place(array);
         let at = place.offset(row, col);
         let whole =
             self.out.memories[place.memory].element.lanes == self.lanes || at.stride(self.lane) == Some(1);

@@ -15,6 +15,11 @@ const TILE_SIDE: usize = 4;
 /// A loop this short is unrolled if that gives the loops inside it constant bounds.
 const TRIANGLE_SIDE: i64 = 8;
 
+/// The least that a loop must have to stay rolled by choice. Sums gain more from unrolling, which shares their loads.
+const ROLLED_STATEMENTS: u64 = 8;
+const ROLLED_TRIPS: i64 = 5;
+const ROLLED_SUM_TRIPS: i64 = 9;
+
 /// The most iterations of a recurrence that are unrolled.
 const RECURRENCE_TRIPS: i64 = 8;
 
@@ -88,6 +93,23 @@ impl Translator<'_> {
         });
     }
 
+    /// Runs all iterations of a short parallel loop at once, though the outer `iterations` differ on how many
+    /// there are, as on a triangle's diagonal. Says whether it could.
+    pub(super) fn ragged_tile(&mut self, stmt: &team::Stmt, iterations: &[Iteration]) -> bool {
+        let team::Stmt::Parallel { axis, body } = stmt else { return false };
+        let mut inner = Vec::new();
+        for it in iterations {
+            let (start, trips) = (it.index(&axis.start), it.index(&axis.trips()).as_constant());
+            let Some(trips) = trips.filter(|trips| *trips <= TILE_SIDE as i64) else { return false };
+            inner.extend((0..trips).map(|trip| it.with(axis.counter, &start + trip)));
+        }
+        let fits = !inner.is_empty() && outer_folds(body).is_empty();
+        if fits {
+            self.block(body, &mut inner);
+        }
+        fits
+    }
+
     /// Emits a run of iterations at one stride. Iterations that go at once fold into sums of their own.
     fn stretch(
         &mut self,
@@ -112,6 +134,7 @@ impl Translator<'_> {
         }
         let cost =
             self.cost(axis, &range, body, &outer[0]).map(|cost| cost.saturating_mul(copies.len() as u64));
+        let cost = cost.filter(|cost| !runs_well_rolled(body, (&range.1 - &range.0) / step, *cost));
         let lane = if stride.lanes > 1 { self.lane.into() } else { Index::default() };
         self.each(&self.kernel.counters[axis.counter.0], range, step, cost, |t, first| {
             let at = |copy: usize| &first + copy % stride.copies * stride.lanes + &lane;
@@ -165,8 +188,12 @@ impl Translator<'_> {
         let recurs = loops().any(|stmt| matches!(stmt, team::Stmt::For { .. }));
         let long = trips.as_constant().map_or(self.kernel.parts.is_some(), |trips| trips >= 32);
         let sums = outer_folds(body).len();
-        if !rectangular || recurs {
+        let across = self.schedule.mapping == Mapping::Lanes;
+        let short = trips.as_constant().filter(|trips| (1..=TILE_SIDE as i64).contains(trips));
+        if recurs {
             1
+        } else if !rectangular {
+            short.filter(|_| across && sums_inside && outer == 1).unwrap_or(1) as usize
         } else if sums_inside {
             (self.schedule.accumulators / outer).clamp(1, TILE_SIDE)
         } else if sums > 0 && long {
@@ -208,7 +235,7 @@ impl Translator<'_> {
         let (mut adjacent, mut scattered) = (0, 0);
         for access in accesses(body) {
             let (row, col) = access.entry?;
-            match self.places[access.array.id].offset(row, col).stride(counter) {
+            match self.place(access.array).offset(row, col).stride(counter) {
                 Some(0) => {}
                 Some(1) => adjacent += 1,
                 _ => scattered += 1,
@@ -216,4 +243,12 @@ impl Translator<'_> {
         }
         Some((adjacent, scattered))
     }
+}
+
+/// Whether an innermost loop has enough `trips` and statements to hide its own overhead. Rolled, it runs from the
+/// processor's cache of decoded instructions, where a long kernel does not fit.
+fn runs_well_rolled(body: &[team::Stmt], trips: Index, cost: u64) -> bool {
+    let fewest = if outer_folds(body).is_empty() { ROLLED_TRIPS } else { ROLLED_SUM_TRIPS };
+    let innermost = !statements(body).iter().any(|stmt| stmt.axis().is_some());
+    innermost && cost >= ROLLED_STATEMENTS && trips.as_constant().is_some_and(|trips| trips >= fewest)
 }
