@@ -69,7 +69,7 @@ fn a_large_sparse_system_takes_few_kernels_a_step() {
             (bicg(&general, &general.dot(&ones), settings), 4),
         ]
     };
-    for device in compiled_devices() {
+    for (_, device) in own_devices().into_iter().filter(|(name, _)| *name != "interpreter") {
         for (solution, _) in solutions(&Settings::new().tolerance(1e-10).jacobi(true)) {
             assert_close(
                 &device.eval(&solution.x).unwrap(),

@@ -4,19 +4,22 @@ use std::sync::LazyLock;
 
 use fusemat::{Device, internals};
 
-/// Every device there is, or those that `FUSEMAT_TEST_DEVICES` lists, such as `cpu,simulator`.
+/// Every device there is, or those that `FUSEMAT_TEST_DEVICES` lists, such as `cpu,simulator`. Tests share them.
 pub fn devices() -> &'static [(&'static str, Device)] {
-    static DEVICES: LazyLock<Vec<(&str, Device)>> = LazyLock::new(|| {
-        let mut devices = vec![("cpu", Device::cpu()), ("interpreter", internals::interpreter())];
-        devices.extend(cfg!(target_os = "linux").then(|| ("simulator", Device::simulator())));
-        devices.extend(Device::cuda(0).ok().map(|gpu| ("cuda", gpu)));
-        if let Ok(list) = std::env::var("FUSEMAT_TEST_DEVICES") {
-            devices.retain(|(name, _)| list.split(',').any(|listed| listed == *name));
-            assert_eq!(devices.len(), list.split(',').count(), "not all of `{list}` can be opened");
-        }
-        devices
-    });
+    static DEVICES: LazyLock<Vec<(&str, Device)>> = LazyLock::new(own_devices);
     &DEVICES
+}
+
+/// The same, newly opened, for a test that reads their `stats`.
+pub fn own_devices() -> Vec<(&'static str, Device)> {
+    let mut devices = vec![("cpu", Device::cpu()), ("interpreter", internals::interpreter())];
+    devices.extend(cfg!(target_os = "linux").then(|| ("simulator", Device::simulator())));
+    devices.extend(Device::cuda(0).ok().map(|gpu| ("cuda", gpu)));
+    if let Ok(list) = std::env::var("FUSEMAT_TEST_DEVICES") {
+        devices.retain(|(name, _)| list.split(',').any(|listed| listed == *name));
+        assert_eq!(devices.len(), list.split(',').count(), "not all of `{list}` can be opened");
+    }
+    devices
 }
 
 /// The device with rewriting and fusion on and off.

@@ -6,7 +6,7 @@
 mod devices;
 
 #[allow(unused_imports, reason = "each test binary uses its own share")]
-pub use devices::{devices, settings};
+pub use devices::{devices, own_devices, settings};
 use fusemat::ndarray::{Array, ArrayD, Dimension, IxDyn};
 use fusemat::{Device, FailureKind, Real, Tensor};
 use nalgebra::DMatrix;
