@@ -52,7 +52,7 @@ fn a_stencil_of_a_long_formula() {
 
 #[test]
 fn products_with_vectors_of_every_aspect() {
-    for (m, n) in [(8300, 4), (190, 180), (4, 8300)] {
+    for (m, n) in [(8300, 4), (190, 180), (43, 1101), (4, 8300)] {
         let (a, p, q) = (random(1, 1, m, n), random(2, 1, n, 1), random(3, 1, m, 1));
         let (ta, tp, tq) = (tensor::<f64, 2>(&a), tensor::<f64, 1>(&p), tensor::<f64, 1>(&q));
         let (plain, transposed) = (ta.dot(&(&tp * 2.0)) - &tq, ta.t().dot(&(&tq + 1.0)) + &tp);
