@@ -3,7 +3,7 @@
 //! All decisions are made by the time a kernel is in this form. The printers of `emit` are its printers,
 //! and the interpreter, which refuses any access out of bounds, is its checker.
 
-use super::team::Signature;
+use super::team::{Kernel, Signature};
 use super::{Binary, Counter, Index, Ty, Unary};
 
 /// A kernel, as the code of one worker.
@@ -181,6 +181,19 @@ pub enum Kind {
 }
 
 impl Function {
+    /// An empty function for a kernel, which keeps the first so many of its counters.
+    pub fn new(kernel: &Kernel, counters: usize) -> Function {
+        Function {
+            signature: kernel.signature.clone(),
+            team: Counter(counters),
+            precision: kernel.precision(),
+            memories: Vec::new(),
+            vars: Vec::new(),
+            counters: [&kernel.counters[..counters], &["team".into()]].concat(),
+            body: Vec::new(),
+        }
+    }
+
     /// Names a new counter.
     pub fn counter(&mut self, name: &str) -> Counter {
         self.counters.push(name.into());

@@ -45,16 +45,7 @@ pub(crate) fn map(mut kernel: Kernel, schedule: &Schedule) -> (Function, Launch)
         strips::cut(&mut kernel, schedule.lanes);
         stage(&mut kernel, |decl| decl.window.as_ref().is_some_and(|window| window.origin.mentions(SYSTEM)));
     }
-    let mut out = Function {
-        signature: kernel.signature.clone(),
-        team: Counter(0),
-        precision: kernel.precision(),
-        memories: Vec::new(),
-        vars: Vec::new(),
-        counters: kernel.counters[..=PART.0].to_vec(),
-        body: Vec::new(),
-    };
-    out.team = out.counter("team");
+    let mut out = Function::new(&kernel, PART.0 + 1);
     let (team, lane) = (out.team, out.counter("lane"));
     let (lanes, tiles) = if across { (schedule.lanes, schedule.tiles) } else { (1, 1) };
     let (places, scratch_bytes) = place::arrays(&kernel, schedule, tiles, &mut out);

@@ -119,16 +119,7 @@ impl<'a> Translator<'a> {
 
     /// Lays out the arrays, and emits the statements by which a thread finds its system.
     fn start(kernel: &'a Kernel, homes: &[Home], schedule: &'a Schedule) -> (Translator<'a>, Launch) {
-        let mut out = Function {
-            signature: kernel.signature.clone(),
-            team: Counter(0),
-            precision: kernel.precision(),
-            memories: Vec::new(),
-            vars: Vec::new(),
-            counters: kernel.counters.clone(),
-            body: Vec::new(),
-        };
-        out.team = out.counter("team");
+        let mut out = Function::new(kernel, kernel.counters.len());
         let layout = Layout::new(kernel, homes, schedule, &mut out);
         let tiles = match schedule.mapping {
             Mapping::Block => 1,
