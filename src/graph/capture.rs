@@ -1,6 +1,6 @@
 //! Splits an expression into the program that a plan depends on and the bindings that it does not.
 //!
-//! This runs on every evaluation, so it is one walk with no hashing but of addresses.
+//! This runs on every evaluation, so it is one walk with no hashing but of shared nodes' addresses.
 
 use std::sync::Arc;
 
@@ -8,6 +8,9 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::{Extent, Id, Input, Leaf, Node, Op, Payload, Program, Strided, Term, Type};
+
+/// Room for this many nodes spares most expressions any regrowth.
+const USUAL_NODES: usize = 32;
 
 /// What a program's slots and symbols stand for in one evaluation.
 #[derive(Default)]
@@ -27,23 +30,22 @@ fn typical(extent: usize) -> u32 {
 }
 
 pub fn capture(outputs: &[Arc<Node>]) -> (Program, Bindings) {
-    let (nodes, ids) = in_order(outputs);
+    let nodes = in_order(outputs);
     // An extent that moves between the batch and a core is a core size, and those are fixed.
-    let moved = |node: &&Node| match node.op {
+    let moved = |(node, _): &Visit| match node.op {
         Op::RowsToBatch => Some(node.operands[0].ty.core.rows),
         Op::BatchToRows => Some(node.ty.core.rows),
         _ => None,
     };
     let mut extents: FxHashMap<usize, Extent> =
-        nodes.iter().filter_map(moved).map(|n| (n, Extent::Fixed(n))).collect();
+        nodes.order.iter().filter_map(moved).map(|n| (n, Extent::Fixed(n))).collect();
 
-    let mut program = Program { terms: Vec::with_capacity(nodes.len()), outputs: Vec::new() };
+    let mut program = Program { terms: Vec::with_capacity(nodes.order.len()), outputs: Vec::new() };
     let mut bindings = Bindings::default();
     let mut loops: FxHashMap<u64, u64> = FxHashMap::default();
-    let mut terms: Vec<Id> = Vec::with_capacity(nodes.len());
-    for node in nodes {
-        let operands: SmallVec<[Id; 2]> =
-            node.operands.iter().map(|operand| terms[ids[&Arc::as_ptr(operand)]]).collect();
+    let mut terms: Vec<Id> = Vec::with_capacity(nodes.order.len());
+    for (node, mut operands) in nodes.order {
+        operands.iter_mut().for_each(|operand| *operand = terms[*operand]);
         let (mut op, mut ty) = (node.op.clone(), node.ty.clone());
         for extent in ty.batch.iter_mut().chain(op.extents_mut()).filter(|extent| extent.typical() > 1) {
             *extent = *extents.entry(extent.typical()).or_insert_with_key(|value| {
@@ -71,7 +73,7 @@ pub fn capture(outputs: &[Arc<Node>]) -> (Program, Bindings) {
         terms.push(program.terms.len());
         program.terms.push(Term { op, operands, ty, label: None });
     }
-    program.outputs = outputs.iter().map(|output| terms[ids[&Arc::as_ptr(output)]]).collect();
+    program.outputs = nodes.outputs.iter().map(|output| terms[*output]).collect();
     (program, bindings)
 }
 
@@ -81,19 +83,35 @@ fn input(leaf: &Arc<Leaf>, node: &Node, ty: &Type, bindings: &mut Bindings) -> O
     Op::Input(Box::new(Input { slot: bindings.inputs.len() - 1, ty: ty.clone(), strided, facts: node.facts }))
 }
 
-/// Every node once, after its operands, and each one's position.
-fn in_order(outputs: &[Arc<Node>]) -> (Vec<&Node>, FxHashMap<*const Node, usize>) {
-    let mut nodes = Vec::with_capacity(64);
-    let mut ids = FxHashMap::with_capacity_and_hasher(64, Default::default());
-    let mut pending: Vec<(&Node, bool)> = outputs.iter().rev().map(|node| (&**node, false)).collect();
+/// A node, and the positions of its operands.
+type Visit<'a> = (&'a Node, SmallVec<[usize; 2]>);
+
+/// Every node once, after its operands, and the positions of the outputs.
+struct Ordered<'a> {
+    order: Vec<Visit<'a>>,
+    outputs: Vec<usize>,
+}
+
+fn in_order(outputs: &[Arc<Node>]) -> Ordered<'_> {
+    let (mut order, mut finished) = (Vec::with_capacity(USUAL_NODES), Vec::with_capacity(USUAL_NODES));
+    let mut shared = FxHashMap::with_capacity_and_hasher(USUAL_NODES / 4, Default::default());
+    let mut pending: Vec<(&Arc<Node>, bool)> = Vec::with_capacity(USUAL_NODES);
+    pending.extend(outputs.iter().rev().map(|node| (node, false)));
     while let Some((node, operands_done)) = pending.pop() {
+        // A node with one owner cannot be met again.
+        let address = (Arc::strong_count(node) > 1).then_some(Arc::as_ptr(node));
         if operands_done {
-            ids.insert(&raw const *node, nodes.len());
-            nodes.push(node);
-        } else if !ids.contains_key(&(&raw const *node)) {
+            let first = finished.len() - node.operands.len();
+            order.push((&**node, SmallVec::from_slice(&finished[first..])));
+            finished.truncate(first);
+            finished.push(order.len() - 1);
+            shared.extend(address.map(|address| (address, order.len() - 1)));
+        } else if let Some(position) = address.and_then(|address| shared.get(&address)) {
+            finished.push(*position);
+        } else {
             pending.push((node, true));
-            pending.extend(node.operands.iter().rev().map(|operand| (&**operand, false)));
+            pending.extend(node.operands.iter().rev().map(|operand| (operand, false)));
         }
     }
-    (nodes, ids)
+    Ordered { order, outputs: finished }
 }

@@ -109,10 +109,17 @@ impl Mul<Extent> for Size {
 }
 
 /// A batch of matrices.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Type {
     pub batch: Batch,
     pub core: Core,
+}
+
+/// Every evaluation clones each node's type, and a `SmallVec`'s own `clone` pushes entry by entry.
+impl Clone for Type {
+    fn clone(&self) -> Type {
+        Type { batch: Batch::from_slice(&self.batch), core: self.core }
+    }
 }
 
 impl Type {
@@ -140,7 +147,9 @@ impl Type {
         let mut batch = Batch::new();
         for ty in types {
             let missing = ty.batch.len().saturating_sub(batch.len());
-            batch.insert_from_slice(0, &ty.batch[..missing]);
+            if missing > 0 {
+                batch.insert_from_slice(0, &ty.batch[..missing]);
+            }
             for (joined, extent) in batch.iter_mut().rev().zip(ty.batch.iter().rev()) {
                 if *joined == Extent::ONE {
                     *joined = *extent;
