@@ -74,6 +74,7 @@ impl Translator<'_> {
             team::Stmt::Comment(text) => self.out.push(Stmt::Comment(text.clone())),
             team::Stmt::For { axis, body } => self.sequence(axis, body, iterations),
             team::Stmt::Parallel { axis, body } => self.parallel(axis, body, iterations),
+            team::Stmt::Repeat { axis, active, body } => self.repeat(axis, *active, body, iterations),
             team::Stmt::If { tests, then, otherwise } => {
                 let mut tests: Vec<Index> = tests.iter().map(|test| iterations[0].index(test)).collect();
                 tests.retain(|test| !matches!(test.as_constant(), Some(0..)));
@@ -110,7 +111,7 @@ impl Translator<'_> {
                 self.out.push(Stmt::DefineFrom(found, self.out.load(*table, it.index(at), 1)));
                 *it = it.with(*counter, found.into());
             }
-            team::Stmt::Repeat { axis, active, body } => self.repeat(axis, it.var(*active), body, it),
+
             team::Stmt::ArgMax { var, axis, value } => {
                 let found = self.arg_max(axis, value, it);
                 it.bind(*var, found);
@@ -123,18 +124,26 @@ impl Translator<'_> {
             team::Stmt::Comment(_)
             | team::Stmt::If { .. }
             | team::Stmt::For { .. }
+            | team::Stmt::Repeat { .. }
             | team::Stmt::Parallel { .. } => {
                 self.together(stmt, slice::from_mut(it));
             }
         }
     }
 
-    fn repeat(&mut self, axis: &Axis, active: Var, body: &[team::Stmt], it: &Iteration) {
+    fn repeat(&mut self, axis: &Axis, active: team::Var, body: &[team::Stmt], iterations: &[Iteration]) {
+        let it = &iterations[0];
+        let any = iterations[1..]
+            .iter()
+            .fold(it.var(active).get(), |any, it| any.binary(Binary::Or, it.var(active).get()));
         let counter = self.out.counter(&self.kernel.counters[axis.counter.0]);
         let body = self.nested(|t| {
-            let condition = t.across_lanes(Binary::Or, active.get()).unary(Unary::Not);
+            let condition = t.across_lanes(Binary::Or, any).unary(Unary::Not);
             t.out.push(Stmt::If { condition, then: vec![Stmt::Break], otherwise: Vec::new() });
-            t.block(body, &mut [it.with(axis.counter, counter.into())]);
+            t.block(
+                body,
+                &mut iterations.iter().map(|it| it.with(axis.counter, counter.into())).collect::<Vec<_>>(),
+            );
         });
         self.out.push(Stmt::For {
             counter,
