@@ -36,6 +36,35 @@ fn a_block_per_system() {
 }
 
 #[test]
+fn a_panel_of_a_blocked_lu() {
+    let plan = Device::simulator().plan(&Matrix::<f64>::placeholder(&[4096, 256, 256]).det()).unwrap();
+    insta::assert_snapshot!("lu_panel_cuda", plan.kernels()[1].source());
+}
+
+/// The simulator cannot hold such operands, so this reads the types of their offsets' terms.
+#[test]
+fn offsets_past_32_bits_are_wide() {
+    let large = Matrix::<f32>::placeholder(&[50_000, 50_000]);
+    let many = Matrix::<f32>::placeholder(&[(1 << 25) + 1, 8, 8]);
+    for (output, stride) in
+        [(large.det(), " * 5000"), (large.cholesky().trace(), " * 5000"), (many.det(), "first * 64")]
+    {
+        let mut checked = 0;
+        for kernel in Device::simulator().plan(&output).unwrap().kernels() {
+            let terms = kernel.source().split(['[', ']', '+']).map(str::trim);
+            for term in terms.filter(|term| term.contains(stride)) {
+                let name = term.split(' ').next().unwrap();
+                let is_wide =
+                    term.contains("(long long)") || kernel.source().contains(&format!("long long {name} ="));
+                assert!(is_wide, "`{term}` in\n{}", kernel.source());
+                checked += 1;
+            }
+        }
+        assert!(checked > 0, "no offset has `{stride}`");
+    }
+}
+
+#[test]
 fn the_mapping_follows_the_live_data() {
     let with_product = |n: usize| {
         let a = Matrix::<f64>::placeholder(&[100_000, n, n]);

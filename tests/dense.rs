@@ -357,6 +357,29 @@ fn wrong_shapes_are_named() {
 fn on_request_offsets_pass_32_bits() {
     let entry = |k: usize| (1 + k % 7) as f32;
     let identities = |(k, i, j)| if i + j == 0 { entry(k) } else { f32::from(i == j) };
-    let det = Matrix::new(Array3::from_shape_fn(((1 << 25) + 1, 8, 8), identities)).det().eval().unwrap();
-    assert!(det.iter().enumerate().all(|(k, det)| *det == entry(k)));
+    let (systems, period) = ((1usize << 25) + 1, Array3::from_shape_fn((7, 8, 8), identities));
+    let mut entries = period.as_slice().unwrap().repeat(systems.div_ceil(7));
+    entries.truncate(systems * 64);
+    let det = Matrix::new(Array3::from_shape_vec((systems, 8, 8), entries).unwrap()).det().eval().unwrap();
+    assert!(det.len() == systems && det.iter().enumerate().all(|(k, det)| *det == entry(k)));
+}
+
+#[test]
+#[ignore = "needs 9 GiB of address space, of which it touches a few pages"]
+fn strides_pass_32_bits() {
+    // The last system, and the last row of all the systems as one matrix, start past entry 2³¹.
+    let (systems, side) = (34, 8192);
+    let mut zeros = Array3::<f32>::zeros((systems, side, side));
+    for (k, i) in (0..systems).flat_map(|k| (0..8).map(move |i| (k, i))) {
+        zeros[[k, i, i]] = if i == 0 { (k + 1) as f32 } else { 1.0 };
+    }
+    let zeros = zeros.into_shared();
+    let det = Matrix::new(zeros.clone()).submatrix(0..8, 0..8).det();
+    let column = Matrix::new(zeros.into_shape_with_order((systems, side * side)).unwrap()).col(0) * 1.0;
+    let expected = Array::from_shape_fn(systems, |k| (k + 1) as f64);
+    // A GPU would be sent all of it.
+    for (name, device) in devices().iter().filter(|(name, _)| ["cpu", "interpreter"].contains(name)) {
+        assert_close(&device.eval(&det).unwrap(), &expected, 0.0, name);
+        assert_close(&device.eval(&column).unwrap(), &expected, 0.0, name);
+    }
 }
