@@ -168,7 +168,10 @@ fn a_sum_over_a_batch_does_the_work_that_feeds_it() {
     let entry = |(i, j): (usize, usize)| {
         (0..5000).map(|s| x[[s, i]] * (x[[s, j]] - (j + 1) as f64) * weights[s] + 0.5).sum()
     };
-    check(&sum, &Array::from_shape_fn((3, 3), entry), 0.0);
+    let expected = Array::from_shape_fn((3, 3), entry);
+    devices()
+        .iter()
+        .for_each(|(name, device)| assert_close(&device.eval(&sum).unwrap(), &expected, 0.0, name));
 
     let squares = (&tx * &tx).sum_batch();
     for device in [Device::cpu(), Device::simulator()] {
@@ -176,7 +179,8 @@ fn a_sum_over_a_batch_does_the_work_that_feeds_it() {
             (device.plan(&squares).unwrap(), device.with_fusion(false).plan(&squares).unwrap());
         assert_eq!((fused.kernels().len(), fused.flops()), (2, apart.flops()), "{fused}");
         assert_eq!(apart.bytes() - fused.bytes(), 2 * 5000 * 3 * 8, "{fused}");
-        assert!(device.plan(&sum).unwrap().bytes() < 5000 * 9 * 8, "no outer product is stored");
+        let plan = device.plan(&sum).unwrap();
+        assert!(plan.kernels().len() == 2 && plan.bytes() < 5000 * 9 * 8, "{plan}");
     }
 }
 

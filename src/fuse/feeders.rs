@@ -39,6 +39,6 @@ pub(super) fn find(Sheet { program, loops, is_root, fusion }: Sheet) -> FxHashMa
 fn is_cheap(program: &Program, id: Id) -> bool {
     let (term, operands) = (&program[id], program.operand_cores(id));
     let is_outer_product = matches!(term.op, Op::Product | Op::SymmetricProduct) && operands[0].cols == 1;
-    (term.op.is_elementwise() || is_outer_product)
+    (term.op.is_elementwise() || term.op == Op::Transpose || is_outer_product)
         && operands.iter().chain([&term.ty.core]).all(|core| !core.is_compact())
 }
