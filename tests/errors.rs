@@ -144,6 +144,12 @@ fn no_chain_of_calls_panics() {
             let plan = gpu.plan(&x).unwrap();
             assert!(plan.to_html().contains(plan.to_string().lines().next().unwrap()));
             assert_eq!(device.eval_partial(&x).unwrap().0.shape(), shape);
+            if calls.len() == 2 {
+                match device.with_fusion(false).with_memory_limit(1024).eval_partial(&x) {
+                    Ok((chunked, _)) => assert_eq!(chunked.shape(), shape),
+                    Err(error) => assert_eq!(error.kind(), Limit, "{error}"),
+                }
+            }
             1
         });
         match std::panic::catch_unwind(attempt) {

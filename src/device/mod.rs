@@ -6,6 +6,7 @@ mod evaluate;
 mod open;
 mod outputs;
 mod simulate;
+mod stack;
 mod status;
 mod tune;
 

@@ -1,5 +1,6 @@
 //! Loops. The closures are traced with stand-ins for the state, and never run per step.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::{Call, Element, Real, Scalar, Tensor, Value};
@@ -8,6 +9,31 @@ use crate::graph::{Binary, Extent, MAX_SIDE, Op, Type};
 
 /// A state's batch and bands only widen, and settle after a trace or two unless the body adds axes for ever.
 const TRACES: usize = 6;
+/// The most loops inside each other. Tracing, planning and running all recurse to that depth.
+const MAX_NESTING: usize = 32;
+
+thread_local! {
+    /// The bodies that this thread is tracing.
+    static NESTING: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Counts as one of them until it is dropped, so that a body that panics leaves the count right.
+struct Nested;
+
+impl Nested {
+    fn enter() -> Option<Nested> {
+        (NESTING.get() < MAX_NESTING).then(|| {
+            NESTING.set(NESTING.get() + 1);
+            Nested
+        })
+    }
+}
+
+impl Drop for Nested {
+    fn drop(&mut self) {
+        NESTING.set(NESTING.get() - 1);
+    }
+}
 
 /// What a loop carries from step to step: a tensor, or a tuple of up to 12 states. The first tensor is no mask.
 pub trait State: sealed::Members {
@@ -154,6 +180,9 @@ fn trace<S: State>(
     if steps > MAX_SIDE {
         return fail(call.mistake(ErrorKind::Limit, format!("a loop may have at most {MAX_SIDE} steps")));
     }
+    let Some(_nested) = Nested::enter() else {
+        return fail(call.mistake(ErrorKind::Limit, format!("loops may nest at most {MAX_NESTING} deep")));
+    };
 
     let mut types = match widen(call, &initial, &initial) {
         Ok(types) => types,

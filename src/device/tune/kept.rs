@@ -4,8 +4,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex, OnceLock};
 
+use crate::device::stack;
 use crate::graph::Program;
-use crate::plan::{self, Blueprint, Options, Schedules};
+use crate::plan::{Blueprint, Options, Schedules};
 use crate::runtime::Backend;
 use crate::runtime::cache::lock;
 use crate::runtime::store::Store;
@@ -32,7 +33,7 @@ impl Kept {
         extents: &[usize],
     ) -> Arc<Blueprint> {
         let schedules = lock(self.loaded(backend)).clone();
-        let blueprint = Arc::new(plan::plan(program, options, &schedules));
+        let blueprint = stack::plan(program, options, &schedules);
         if !schedules.is_empty() {
             let plan = Plan::new(blueprint.clone(), extents.to_vec());
             for (_, kernel) in plan.generated().filter(|(_, kernel)| kernel.code.refused) {

@@ -8,8 +8,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::answer::Answer;
+use crate::device::stack;
 use crate::graph::{Bindings, Data};
-use crate::plan::{self, Blueprint, Schedules};
+use crate::plan::{Blueprint, Schedules};
 use crate::runtime::host::Pool;
 use crate::{Device, Plan, Result};
 
@@ -27,14 +28,14 @@ pub(super) struct Trial<'a> {
 
 impl<'a> Trial<'a> {
     pub fn start(device: &'a Device, current: &Blueprint, bindings: &'a Bindings) -> Result<Trial<'a>> {
-        let default = Arc::new(plan::plan(&current.written, current.options, &Schedules::new()));
+        let default = stack::plan(&current.written, current.options, &Schedules::new());
         let mut trial = Trial { device, bindings, default, expected: None, pool: Pool::default() };
         trial.expected = Some(trial.answer(&trial.default)?);
         Ok(trial)
     }
 
     pub fn plan(&self, schedules: &Schedules) -> Arc<Blueprint> {
-        Arc::new(plan::plan(&self.default.written, self.default.options, schedules))
+        stack::plan(&self.default.written, self.default.options, schedules)
     }
 
     /// A plan with the batch extents of the data.
