@@ -1,105 +1,158 @@
-//! The method: check every contender, then time them in turn, and keep each one's best.
+//! One row of a table: fusemat and its rivals on one workload, each checked and timed.
 
 use std::hint::black_box;
-use std::time::Instant;
 
-use fusemat::Real;
-use fusemat::ndarray::{ArrayD, Axis};
+use fusemat::ndarray::ArrayD;
+use fusemat::{Device, Real};
 use peers::Peer;
 use rayon::prelude::*;
 
-use crate::data::Input;
+use crate::race::{race, seconds};
+use crate::workloads::Workload;
 
-const ROUNDS: usize = 7;
+/// The systems that are compared, evenly spaced from the first to the last.
+const CHECKED_SYSTEMS: usize = 200;
+/// A heat is run on one part in this many of the batch.
+const HEAT_SHARE: usize = 16;
+/// A peer that takes this many times as long as the fastest in a heat will not be the fastest.
+const HEAT_MARGIN: f64 = 1.3;
 
-/// The best time of each contender, in seconds, with their runs interleaved.
-pub fn race(contenders: &mut [&mut dyn FnMut()]) -> Vec<f64> {
-    let mut best = vec![f64::INFINITY; contenders.len()];
-    for _ in 0..ROUNDS {
-        for (best, contender) in best.iter_mut().zip(&mut *contenders) {
-            let start = Instant::now();
-            contender();
-            *best = best.min(start.elapsed().as_secs_f64());
-        }
-    }
-    best
+/// One way to do a workload, with outputs of its own.
+pub trait Contender {
+    fn run(&mut self);
+
+    /// The entries of one system's outputs, end to end.
+    fn answer(&mut self, system: usize) -> Vec<f64>;
 }
 
-pub fn header() {
-    println!(
-        "| Workload | Floor, ns | fusemat, ns | Peers, ns | Speed-up | Target |\n|---|--:|--:|---|--:|--:|"
-    );
+pub type Entrant<'a> = (&'a str, Box<dyn Contender + 'a>);
+
+/// Nanoseconds for each of the workload's units.
+pub struct Times {
+    pub floor: f64,
+    /// One for each device.
+    pub ours: Vec<f64>,
+    pub rivals: Vec<(String, f64)>,
 }
 
-/// One row of a table.
-pub struct Contest<'a, T> {
-    pub name: String,
-    /// What the times are divided by: systems, or elements.
-    pub units: usize,
-    pub inputs: &'a [&'a Input<T>],
-    /// The shape of each output.
-    pub outputs: &'a [&'a [usize]],
-    /// How many of the outputs are unique, and so can be compared.
-    pub compared: usize,
-    pub peers: Vec<Peer<T>>,
-    pub target: Option<f64>,
-}
-
-impl<T: Real> Contest<'_, T> {
-    /// Prints the row, and gives fusemat's time for a unit in nanoseconds.
-    pub fn run(self, fusemat: impl Fn(&mut [ArrayD<T>])) -> f64 {
-        let inputs: Vec<&[T]> = self.inputs.iter().map(|input| input.as_slice().unwrap()).collect();
-        let mut ours: Vec<ArrayD<T>> = self.outputs.iter().map(|shape| ArrayD::zeros(*shape)).collect();
-        let mut theirs = vec![vec![T::zero(); ours.iter().map(ArrayD::len).sum()]; self.peers.len()];
-        fusemat(&mut ours);
-        for (peer, theirs) in self.peers.iter().zip(&mut theirs) {
-            (peer.run)(&inputs, theirs);
-            self.check(peer.name, &ours[..self.compared], theirs);
-        }
-
-        let (inputs, read) = (&inputs, inputs.iter().map(|input| input.len()).sum::<usize>());
-        let written: usize = ours.iter().map(ArrayD::len).sum();
-        let mut runs: Vec<_> =
-            self.peers.iter().zip(&mut theirs).map(|(peer, out)| || (peer.run)(inputs, out)).collect();
-        let (mut floor, mut own) = (|| stream(inputs), || fusemat(&mut ours));
-        let mut contenders: Vec<&mut dyn FnMut()> = vec![&mut floor, &mut own];
-        contenders.extend(runs.iter_mut().map(|run| run as &mut dyn FnMut()));
-        let times: Vec<f64> =
-            race(&mut contenders).iter().map(|seconds| seconds * 1e9 / self.units as f64).collect();
-
-        let digits = |ns: f64| format!("{ns:.*}", if ns < 10.0 { 2 } else { usize::from(ns < 100.0) });
-        let peers: Vec<String> = self
-            .peers
-            .iter()
-            .zip(&times[2..])
-            .map(|(peer, ns)| format!("{} {}", peer.name, digits(*ns)))
-            .collect();
-        let speedup = times[2..].iter().fold(f64::INFINITY, |best, ns| best.min(*ns)) / times[1];
-        let verdict =
-            |target: f64| format!("{target}×, {}", if speedup >= target { "met" } else { "**missed**" });
-        let (floor, target) = (
-            digits(times[0] * (read + written) as f64 / read as f64),
-            self.target.map(verdict).unwrap_or_default(),
-        );
-        println!(
-            "| {} | {floor} | {} | {} | {speedup:.2}× | {target} |",
-            self.name,
-            digits(times[1]),
-            peers.join(", ")
-        );
-        times[1]
+impl Times {
+    pub fn fastest_rival(&self) -> &(String, f64) {
+        self.rivals.iter().min_by(|a, b| a.1.total_cmp(&b.1)).expect("there is a rival")
     }
 
-    /// A peer lays each system's outputs end to end, where fusemat has an array for each.
-    fn check(&self, peer: &str, ours: &[ArrayD<T>], theirs: &[T]) {
-        let systems = ours[0].len_of(Axis(0));
-        for (s, theirs) in theirs.chunks_exact(theirs.len() / systems).enumerate() {
-            let ours = ours.iter().flat_map(|output| {
-                &output.as_slice().unwrap()[s * output.len() / systems..][..output.len() / systems]
-            });
-            let agrees = |(x, y): (&T, &T)| (*x - *y).abs() <= T::epsilon().sqrt() * y.abs().max(T::one());
-            assert!(ours.zip(theirs).all(agrees), "{}: {peer} and fusemat disagree on system {s}", self.name);
+    pub fn speedup(&self) -> f64 {
+        self.fastest_rival().1 / self.ours[0]
+    }
+}
+
+fn widen<T: Real>(entries: &[T]) -> impl Iterator<Item = f64> {
+    entries.iter().map(|entry| entry.to_f64().unwrap())
+}
+
+struct Fusemat<'a, T>(&'a Workload<T>, &'a Device, Vec<ArrayD<T>>);
+
+impl<T: Real> Contender for Fusemat<'_, T> {
+    fn run(&mut self) {
+        (self.0.formula.eval)(self.1, &mut self.2);
+    }
+
+    fn answer(&mut self, system: usize) -> Vec<f64> {
+        let of_system = |output: &ArrayD<T>| {
+            let each = output.len() / self.0.systems();
+            widen(&output.as_slice().unwrap()[system * each..][..each]).collect::<Vec<_>>()
+        };
+        self.2.iter().flat_map(of_system).collect()
+    }
+}
+
+struct Rust<'a, T>(&'a Workload<T>, &'a Peer<T>, Vec<T>);
+
+impl<T: Real> Contender for Rust<'_, T> {
+    fn run(&mut self) {
+        (self.1.run)(&self.0.slices(), &mut self.2);
+    }
+
+    fn answer(&mut self, system: usize) -> Vec<f64> {
+        let each = self.0.output_entries();
+        widen(&self.2[system * each..][..each]).collect()
+    }
+}
+
+impl<T: Real> Workload<T> {
+    fn slices(&self) -> Vec<&[T]> {
+        self.inputs.iter().map(|input| input.as_slice().unwrap()).collect()
+    }
+
+    fn systems(&self) -> usize {
+        self.formula.shapes[0][0]
+    }
+
+    fn output_entries(&self) -> usize {
+        self.formula.shapes.iter().map(|shape| shape[1..].iter().product::<usize>()).sum()
+    }
+
+    /// Leaves only the peers that could be the fastest, by a heat on a part of the batch.
+    pub fn with_fastest_peers(mut self) -> Self {
+        let mut outputs = vec![T::nan(); self.systems().div_ceil(HEAT_SHARE) * self.output_entries()];
+        let mut heat = |peer: &Peer<T>| seconds(|| (peer.run)(&self.slices(), &mut outputs));
+        let mut times: Vec<f64> = self.peers.iter().map(&mut heat).collect();
+        self.peers.iter().zip(&mut times).for_each(|(peer, time)| *time = heat(peer).min(*time));
+        let (bar, mut times) = (HEAT_MARGIN * times.iter().copied().fold(f64::MAX, f64::min), times.iter());
+        self.peers.retain(|_| times.next().is_some_and(|time| *time <= bar));
+        self
+    }
+
+    pub fn against_peers(&self, devices: &[&Device]) -> Times {
+        let entrants = self.peers.iter().map(|peer| {
+            let outputs = vec![T::nan(); self.systems() * self.output_entries()];
+            (peer.name, Box::new(Rust(self, peer, outputs)) as Box<dyn Contender>)
+        });
+        self.against(devices, entrants.collect())
+    }
+
+    /// Races fusemat on each device against the rivals. Each answer must agree with the first device's.
+    pub fn against<'a>(&'a self, devices: &[&'a Device], rivals: Vec<Entrant<'a>>) -> Times {
+        let ours = devices.iter().map(|device| {
+            let outputs = self.formula.shapes.iter().map(|shape| ArrayD::from_elem(&shape[..], T::nan()));
+            let mut ours = Fusemat(self, device, outputs.collect());
+            ours.run();
+            ("fusemat", Box::new(ours) as Box<dyn Contender>)
+        });
+        let mut all: Vec<Entrant> = ours.chain(rivals).collect();
+        let (last, checked) = (self.systems() - 1, CHECKED_SYSTEMS.min(self.systems()));
+        let systems = (0..checked).map(|k| k * last / (checked - 1).max(1));
+        let expected: Vec<_> = systems.map(|system| (system, all[0].1.answer(system))).collect();
+
+        let inputs = self.slices();
+        let times = race(all.len() + 1, |k, round| {
+            let Some((name, contender)) = all.get_mut(k) else { return seconds(|| stream(&inputs)) };
+            let time = seconds(|| contender.run());
+            for (system, expected) in expected.iter().filter(|_| round == 0 && k > 0) {
+                assert!(
+                    self.agree(&contender.answer(*system), expected),
+                    "{name} differs on system {system}"
+                );
+            }
+            time
+        });
+        let ns: Vec<f64> = times.iter().map(|seconds| seconds * 1e9 / self.units as f64).collect();
+        let read: usize = inputs.iter().map(|input| input.len()).sum();
+        Times {
+            floor: ns[all.len()] * (read + self.systems() * self.output_entries()) as f64 / read as f64,
+            ours: ns[..devices.len()].to_vec(),
+            rivals: all
+                .iter()
+                .zip(&ns)
+                .skip(devices.len())
+                .map(|((name, _), ns)| (name.to_string(), *ns))
+                .collect(),
         }
+    }
+
+    fn agree(&self, found: &[f64], expected: &[f64]) -> bool {
+        let tolerance = T::epsilon().sqrt().to_f64().unwrap();
+        let mut pairs = found.iter().zip(expected).take(self.unique_entries);
+        found.len() == expected.len() && pairs.all(|(x, y)| (x - y).abs() <= tolerance * y.abs().max(1.0))
     }
 }
 

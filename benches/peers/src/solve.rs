@@ -3,11 +3,11 @@
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::lu::partial_pivoting::{factor, solve};
 use faer::{Mat, MatMut, MatRef, Par};
-use nalgebra::{RealField, SMatrix, SVector};
+use nalgebra::{Const, DimMin, RealField, SMatrix, SVector};
 
-use crate::{Peer, batched, rows};
+use crate::{Number, Peer, batched, rows};
 
-fn plain<T: RealField + Copy, const N: usize>(a: &[T], b: &[T], x: &mut [T]) {
+fn eliminate<T: RealField + Copy, const N: usize>(a: &[T], b: &[T], x: &mut [T]) {
     let (mut a, [mut b]) = (rows::<T, N, N>(a), rows::<T, 1, N>(b));
     for k in 0..N {
         let p = (k..N).fold(k, |p, i| if a[i][k].abs() > a[p][k].abs() { i } else { p });
@@ -29,7 +29,7 @@ fn plain<T: RealField + Copy, const N: usize>(a: &[T], b: &[T], x: &mut [T]) {
 }
 
 /// faer on the transpose, which is column-major as it lies.
-fn faer<T: faer::traits::ComplexField + Copy + 'static>(n: usize, par: Par) -> Peer<T> {
+fn faer<T: Number>(n: usize, par: Par) -> Peer<T> {
     let workspace = move || {
         let scratch = factor::lu_in_place_scratch::<usize, T>(n, n, par, Default::default());
         let scratch = scratch.or(solve::solve_transpose_in_place_scratch::<usize, T>(n, 1, par));
@@ -51,26 +51,31 @@ fn faer<T: faer::traits::ComplexField + Copy + 'static>(n: usize, par: Par) -> P
     })
 }
 
-macro_rules! dense {
-    ($name:ident: $real:ty, $($n:literal)*) => {
-        /// Pivoted solves of order `n`, from inputs (A, b). Only the listed orders have fixed-size peers.
-        pub fn $name(n: usize) -> Vec<Peer<$real>> {
-            let mut peers = vec![faer(n, Par::Seq)];
-            $(if n == $n {
-                let shape = ([$n * $n, $n], $n);
-                peers.push(batched("plain", shape, || (), |(), [a, b], x| plain::<$real, $n>(a, b, x)));
-                peers.push(batched("nalgebra", shape, || (), |(), [a, b], x| {
-                    let mut b = SVector::<$real, $n>::from_column_slice(b);
-                    SMatrix::<$real, $n, $n>::from_row_slice(a).lu().solve_mut(&mut b);
-                    x.copy_from_slice(b.as_slice());
-                }));
-            })*
-            peers
-        }
-    };
+fn plain<T: Number, const N: usize>() -> Peer<T> {
+    batched("plain", ([N * N, N], N), || (), |(), [a, b], x| eliminate::<T, N>(a, b, x))
 }
-dense!(dense_f64: f64, 3 4 6 8 10 16 17 22 32 33 64);
-dense!(dense_f32: f32, 4 8 16 32);
+
+fn nalgebra<T: Number, const N: usize>() -> Peer<T>
+where
+    Const<N>: DimMin<Const<N>, Output = Const<N>>,
+{
+    batched(
+        "nalgebra",
+        ([N * N, N], N),
+        || (),
+        |(), [a, b], x| {
+            let mut b = SVector::<T, N>::from_column_slice(b);
+            SMatrix::<T, N, N>::from_row_slice(a).lu().solve_mut(&mut b);
+            x.copy_from_slice(b.as_slice());
+        },
+    )
+}
+
+/// Pivoted solves of order `n`, from inputs (A, b). nalgebra is slow to build, so it has only some orders.
+pub(crate) fn dense<T: Number>(n: usize) -> Vec<Peer<T>> {
+    let fixed = [with_orders!(fixed!(plain, n,)), fixed!(nalgebra, n, 2, 3, 4, 8, 16, 32, 64)];
+    fixed.into_iter().flatten().chain([faer(n, Par::Seq)]).collect()
+}
 
 /// One large solve, with all threads.
 pub fn large(n: usize) -> Vec<Peer<f64>> {

@@ -9,11 +9,11 @@ use nalgebra::SMatrix;
 
 use crate::{Peer, batched};
 
-macro_rules! fixed {
+macro_rules! small {
     ($n:expr, $shape:expr, |$a:ident, $out:ident| $body:block) => {
         match $n {
-            3 => Some(fixed!(@ 3, $shape, $a, $out, $body)),
-            8 => Some(fixed!(@ 8, $shape, $a, $out, $body)),
+            3 => Some(small!(@ 3, $shape, $a, $out, $body)),
+            8 => Some(small!(@ 8, $shape, $a, $out, $body)),
             _ => None,
         }
     };
@@ -49,7 +49,7 @@ pub fn eigh(n: usize) -> Vec<Peer<f64>> {
         .unwrap();
     });
     // nalgebra does not sort; only its values are sorted here, which spares it a little.
-    let nalgebra = fixed!(n, shape, |a, out| {
+    let nalgebra = small!(n, shape, |a, out| {
         let (found, (w, v)) = (a.symmetric_eigen(), out.split_at_mut(a.nrows()));
         w.copy_from_slice(found.eigenvalues.as_slice());
         w.sort_unstable_by(f64::total_cmp);
@@ -70,7 +70,7 @@ pub fn svd(n: usize) -> Vec<Peer<f64>> {
         svd::svd(a, DiagMut::from_slice_mut(s), u, v, Par::Seq, MemStack::new(scratch), Default::default())
             .unwrap();
     });
-    let nalgebra = fixed!(n, shape, |a, out| {
+    let nalgebra = small!(n, shape, |a, out| {
         let (found, (s, vectors)) = (a.svd(true, true), out.split_at_mut(a.nrows()));
         s.copy_from_slice(found.singular_values.as_slice());
         vectors[..a.len()].copy_from_slice(found.u.unwrap().as_slice());

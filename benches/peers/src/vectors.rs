@@ -91,6 +91,12 @@ pub fn gemv(systems: usize, (m, n): (usize, usize), transposed: bool) -> Vec<Pee
     vec![batched("faer", ([m * n, inner], outer), || (), product)]
 }
 
+/// The Euclidean norm. faer's has one thread, so a long vector is dealt out in runs.
 pub fn norm(n: usize) -> Vec<Peer<f64>> {
-    vec![batched("faer", ([n], 1), || (), |(), [x], out| out[0] = ColRef::from_slice(x).norm_l2())]
+    const RUN: usize = 1 << 20;
+    let of_run = |x: &[f64]| ColRef::from_slice(x).norm_l2();
+    let norm = move |(): &mut (), [x]: [&[f64]; 1], out: &mut [f64]| {
+        out[0] = if n <= RUN { of_run(x) } else { x.par_chunks(RUN).map(of_run).reduce(|| 0.0, f64::hypot) };
+    };
+    vec![batched("faer", ([n], 1), || (), norm)]
 }
