@@ -9,9 +9,9 @@ use std::time::Instant;
 
 use super::answer::Answer;
 use crate::device::stack;
-use crate::graph::{Bindings, Data};
+use crate::graph::{Bindings, Data, Home, HostData};
 use crate::plan::{Blueprint, Schedules};
-use crate::runtime::host::Pool;
+use crate::runtime::host::{Pool, out_of_memory};
 use crate::{Device, Plan, Result};
 
 /// A time is the mean of as many runs as fill this many seconds, which hides the clock's own cost.
@@ -24,12 +24,39 @@ pub(super) struct Trial<'a> {
     pub default: Arc<Blueprint>,
     expected: Option<Answer>,
     pool: Pool,
+    /// Where timed runs leave their values, on the host. A pool's blocks start on cache lines, as users' arrays do
+    /// not, and so would flatter some kinds of store.
+    arrays: Vec<Arc<dyn Data>>,
+}
+
+/// Unwritten bytes in the capacity of an ordinary vector.
+struct Array {
+    words: Vec<u64>,
+    len: usize,
+}
+
+impl Array {
+    fn allocate(len: usize) -> Result<Arc<dyn Data>> {
+        let mut words = Vec::new();
+        words.try_reserve_exact(len.div_ceil(size_of::<u64>())).map_err(|_| out_of_memory(len))?;
+        Ok(Arc::new(Array { words, len }))
+    }
+}
+
+// SAFETY: the capacity holds the block and never changes, and no reference to it is ever made.
+unsafe impl HostData for Array {
+    fn block(&self) -> *const [u8] {
+        std::ptr::slice_from_raw_parts(self.words.as_ptr().cast(), self.len)
+    }
 }
 
 impl<'a> Trial<'a> {
     pub fn start(device: &'a Device, current: &Blueprint, bindings: &'a Bindings) -> Result<Trial<'a>> {
         let default = stack::plan(&current.written, current.options, &Schedules::new());
-        let mut trial = Trial { device, bindings, default, expected: None, pool: Pool::default() };
+        let on_host = if device.shared.backend.home() == Home::HOST { default.statuses.len() } else { 0 };
+        let array = |id: &usize| Array::allocate(default.buffers[*id].bytes.eval(&bindings.extents) as usize);
+        let arrays = default.results[..on_host].iter().map(array).collect::<Result<_>>()?;
+        let mut trial = Trial { device, bindings, default, expected: None, pool: Pool::default(), arrays };
         trial.expected = Some(trial.answer(&trial.default)?);
         Ok(trial)
     }
@@ -70,8 +97,8 @@ impl<'a> Trial<'a> {
         loop {
             // Runs are queued in growing bursts, so that waiting for a GPU is a small part of their time.
             for _ in 0..=runs {
-                // SAFETY: no buffer is supplied.
-                unsafe { execution.run([]) }?;
+                // SAFETY: the arrays have the results' sizes, and a run on the host is over when it returns.
+                unsafe { execution.run(self.arrays.iter().cloned()) }?;
             }
             self.device.synchronize()?;
             runs = 2 * runs + 1;
