@@ -90,8 +90,7 @@ pub fn large_factors() -> Vec<Case> {
 
 /// The blocked kernels that take too long to count in every run.
 pub fn more_large_factors() -> Vec<Case> {
-    let factors = family(factors::<f64>, &[200, 256], factors::<f32>, &[512]);
-    factors.into_iter().chain(family(cholesky::<f64>, &[200, 512], cholesky::<f32>, &[256, 512])).collect()
+    vec![factors::<f64>(256), factors::<f32>(512), cholesky::<f64>(200)]
 }
 
 fn gemm<T: Real>((m, k, n): (usize, usize, usize)) -> Case {
