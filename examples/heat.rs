@@ -1,5 +1,5 @@
 //! The heat equation on a square plate, by alternating directions. Each half step is one kernel, in which the
-//! coefficients, the stencil and a tridiagonal solve for every grid line are fused.
+//! coefficients, the stencil and a tridiagonal solve for every grid line are fused. The plate stays on the device.
 //!
 //!     cargo run --release --example heat [POINTS [STEPS [PICTURE.png]]]
 //!
@@ -26,9 +26,11 @@ fn exact(x: f64, y: f64, t: f64) -> f64 {
 }
 
 // ANCHOR: half_step
-/// Half a step: implicit along the lines and explicit across them. `lines` holds the n inner points of n + 2
-/// grid lines, the edges included. The result holds all n + 2 points of the n inner lines. `ratio` is Δt / 2h².
-fn half_step(lines: &Vector<f64>, positions: &Vector<f64>, ratio: f64) -> Vector<f64> {
+/// Half a step: implicit along the grid lines that cross the given ones, and explicit along those. `crossing` and
+/// the result each hold all n + 2 points of n inner lines. `ratio` is Δt / 2h².
+fn half_step(crossing: &Vector<f64>, positions: &Vector<f64>, ratio: f64) -> Vector<f64> {
+    // A view: the kernel reads the n inner points of these n + 2 lines through their strides.
+    let lines = Matrix::from_rows(crossing).t().to_rows();
     let n = lines.len();
     let grain = (positions - positions.to_elements()) * GRAIN;
     let (along, across) = ((1.0 + &grain) * ratio, (1.0 - &grain) * ratio);
@@ -57,25 +59,25 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let (h, dt) = (1.0 / (n + 1) as f64, DURATION / steps as f64);
     let plate =
-        |t| Array::from_shape_fn((n + 2, n), |(line, i)| exact((i + 1) as f64 * h, line as f64 * h, t));
+        |t| Array::from_shape_fn((n, n + 2), |(line, i)| exact(i as f64 * h, (line + 1) as f64 * h, t));
     let positions = Vector::new(Array1::from_shape_fn(n, |i| (i + 1) as f64 * h));
-    let half_step = |lines| half_step(&Vector::new(lines), &positions, dt / (2.0 * h * h));
+    let half_step = |lines: &Vector<f64>| half_step(lines, &positions, dt / (2.0 * h * h));
 
     let device = Device::auto()?;
-    let mut u = plate(0.0).into_dyn();
-    let plan = device.plan(&half_step(u.clone()))?;
-    println!("each half step: {:?}; kernels: {}", plan.algorithms(), plan.kernels().len());
+    let mut lines = Vector::new(plate(0.0));
     for step in 1..=steps {
         for _ in 0..2 {
-            // Turning the plate moves no data: the next kernel reads its lines through their strides.
-            u = device.eval(&half_step(u))?.reversed_axes();
+            lines = device.compute(&half_step(&lines))?;
         }
         if step % steps.div_ceil(8) == 0 {
-            let hottest = u.fold(0.0, |most, point| point.max(most));
+            let hottest = device.eval(&Matrix::from_rows(&lines).max())?[[]];
             println!("step {step:>5} of {steps}: t = {:.5}, hottest {hottest:.4}", step as f64 * dt);
         }
     }
+    let plan = device.plan(&half_step(&lines))?;
+    println!("each half step: {:?}; kernels: {}", plan.algorithms(), plan.kernels().len());
 
+    let u = device.eval(&lines)?;
     draw(&u, picture).map_err(|error| format!("{picture}: {error}"))?;
     // The scheme is of second order in space and in time.
     let (errors, bound) = ((u - plate(DURATION)).abs(), 20.0 * h * h + 2e4 * dt * dt);

@@ -6,8 +6,8 @@ mod lapack;
 
 use common::*;
 use fusemat::FailureKind::{NotPositiveDefinite, Singular};
-use fusemat::ndarray::{Array1, Array2, ShapeBuilder, array};
-use fusemat::{Algorithm, Device, ErrorKind, Matrix, Real, Structure, Vector};
+use fusemat::ndarray::{Array1, Array2, ShapeBuilder, arr0, array};
+use fusemat::{Algorithm, Device, ErrorKind, Matrix, Real, Scalar, Structure, Vector};
 use lapack::*;
 
 /// One system, by diagonals: entry (i, j) is at (i, j − i + lower), and the corners outside the matrix are zero.
@@ -346,4 +346,74 @@ fn detection_changes_no_value() {
         device.detect_structure(&Matrix::<f32>::placeholder(&[2, 2])).unwrap_err().kind(),
         ErrorKind::Argument
     );
+}
+
+#[test]
+fn constants_prove_dominance() {
+    let n = 7;
+    let band = |[below, on, above]: [f64; 3]| {
+        Matrix::tridiagonal(
+            &(Vector::ones(n) * below),
+            &(Vector::ones(n) * on),
+            &(Vector::ones(n - 1) * above),
+        )
+    };
+    let (eye, laplacian, upwind) = (Matrix::eye(n), band([1.0, -2.0, 1.0]), band([1.0, -1.0, 0.0]));
+    let (device, from_data) = (Device::cpu(), Scalar::new(arr0(0.3)));
+    let cases = [
+        (&eye - &laplacian * 0.3, Algorithm::Thomas),
+        ((&eye - (&laplacian / 0.01 + upwind.t()) * 0.3).t() * -2.0, Algorithm::Thomas),
+        (&eye - &laplacian * from_data.abs(), Algorithm::Thomas),
+        (device.compute(&(&eye - &upwind * 0.3)).unwrap(), Algorithm::Thomas),
+        (&eye + &laplacian * 0.25, Algorithm::Thomas),
+        // Just past the tie, with zeros on the diagonal, and with a step of unknown sign.
+        (&eye + &laplacian * 0.26, Algorithm::TridiagonalLu),
+        (
+            &eye + &laplacian * 0.5 + Matrix::from_diagonal(&Vector::ones(n), 0) * 1e-20,
+            Algorithm::TridiagonalLu,
+        ),
+        (&eye - &laplacian * from_data, Algorithm::TridiagonalLu),
+    ];
+    let b = random(1, 1, n, 1).remove(0);
+    for (k, (a, algorithm)) in cases.iter().enumerate() {
+        let x = a.solve(&Vector::new(Array1::from_iter(b.iter().copied())));
+        assert_eq!(device.plan(&x).unwrap().algorithms(), [*algorithm], "case {k}");
+        let (a, x) = fusemat::internals::interpreter().eval((a, &x)).unwrap();
+        accept(solve_ratio::<f64>(&single(&a), &single(&x), &b), "solve", &format!("case {k}"));
+    }
+
+    // A new value needs a new plan only if it proves something else.
+    let plans = |dt: f64| {
+        device.plan(&(&eye - &laplacian * dt).solve(&Vector::ones(n))).map(|_| device.stats().plans)
+    };
+    assert_eq!(plans(0.1).unwrap(), plans(7.0).unwrap());
+}
+
+#[test]
+fn failures_follow_a_grid_that_is_turned_with_no_further_kernel() {
+    let n = 70;
+    let sweep = |crossing: &Vector<f64>, diagonal: &Vector<f64>| {
+        let lines = Matrix::from_rows(crossing).t().to_rows();
+        let b = lines.slice_batch(0, 0..n) + lines.slice_batch(0, 1..n + 1);
+        let off = Vector::zeros(n);
+        Vector::concat(&[&Matrix::tridiagonal(&off, diagonal, &off).solve(&b), &Vector::ones(1)])
+    };
+    let diagonal =
+        |bad| Vector::new(Array2::from_shape_fn((n, n), |at| if Some(at) == bad { 0.0 } else { 2.0 }));
+    let (good, singular) = (diagonal(None), diagonal(Some((5, 9))));
+    let start = Vector::new(Array2::ones((n, n + 1)));
+    at_order(n, |device, name| {
+        let first = device.compute(&sweep(&start, &good)).unwrap();
+        let as_matrix = device.compute(&Matrix::from_rows(&first)).unwrap().to_rows();
+        for crossing in [&first, &as_matrix] {
+            let plan = device.plan(&sweep(crossing, &good)).unwrap();
+            assert_eq!(plan.kernels().len(), 1, "{plan}");
+        }
+        assert_eq!(device.plan(&sweep(&sweep(&start, &good), &good)).unwrap().kernels().len(), 2, "{name}");
+        assert!(device.eval(&sweep(&first, &good)).unwrap().iter().all(|x| *x == 1.0), "{name}");
+
+        let failed = device.compute(&sweep(&start, &singular)).unwrap();
+        let status = device.eval_partial(&sweep(&failed, &good)).unwrap().1;
+        assert_eq!(failures(&status, 0), (0..n).map(|k| (k, Singular)).collect::<Vec<_>>(), "{name}");
+    });
 }

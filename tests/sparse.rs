@@ -4,7 +4,7 @@ mod common;
 
 use common::*;
 use fusemat::ndarray::{Array, array};
-use fusemat::{Device, ErrorKind, Matrix, Structure, Vector};
+use fusemat::{Algorithm, Device, ErrorKind, Matrix, Structure, Vector};
 
 /// Unsorted rows of uneven length, some empty and some with a column twice.
 fn ragged(systems: usize, rows: usize, cols: usize) -> (Matrix<f64>, Vec<Dense>) {
@@ -118,4 +118,62 @@ fn a_bad_pattern_is_named() {
     }
     let error = Matrix::<f64>::csr(1, usize::MAX, &[0, 0], &[], &Vector::ones(0)).shape().unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Limit);
+}
+
+#[test]
+fn detection_keeps_the_values_of_whatever_is_made_of_sparse_matrices() {
+    let ((a, _), device) = (ragged(2, 9, 9), fusemat::internals::interpreter());
+    let made = [
+        ragged(1, 4, 7).0.t(),
+        (2.0 * &a - a.t()) / 4.0 + Matrix::eye(9),
+        -a.assume(Structure::Symmetric),
+        a.assume(Structure::Banded { lower: 1, upper: 2 }),
+        a.assume(Structure::Lower) + a.dot(&a),
+        Matrix::csr(2, 2, &[0, 0, 0], &[], &Vector::zeros(0)),
+    ];
+    for (k, a) in made.iter().enumerate() {
+        let (found, given) = device.eval((&device.detect_structure(a).unwrap(), a)).unwrap();
+        assert_close(&found, &given, 2.0, &format!("case {k}"));
+    }
+}
+
+/// As a dense matrix this would take 320 GB.
+#[test]
+fn detection_and_the_solve_after_it_are_linear_in_the_nonzeros() {
+    let n = 200_000;
+    // The diagonal comes in two parts, and the last column holds an explicit zero.
+    let row = |i: usize| {
+        let beside = [(i.wrapping_sub(1), -1.0), (i + 2, 0.5), (i, 3.0), (i, -1.0), (n - 1, 0.0)];
+        beside.into_iter().filter(move |(j, _)| *j < n)
+    };
+    let (indices, values): (Vec<usize>, Vec<f64>) = (0..n).flat_map(row).unzip();
+    let ends = (0..n).scan(0, |end, i| Some((*end += row(i).count(), *end).1));
+    let indptr: Vec<usize> = [0].into_iter().chain(ends).collect();
+    let a = Matrix::csr(n, n, &indptr, &indices, &Vector::new(Array::from_vec(values)));
+
+    let device = Device::cpu();
+    let found = device.detect_structure(&a).unwrap();
+    let x = found.solve(&a.dot(&Vector::ones(n)));
+    for device in [&device, &device.with_fusion(false), &Device::simulator()] {
+        let plan = device.plan(&x).unwrap();
+        assert_eq!(plan.algorithms(), [Algorithm::BandLu]);
+        assert!(plan.bytes() < 1000 * n as u64 && plan.flops() < 100 * n as u64, "{plan}");
+    }
+    assert_close(&device.eval(&x).unwrap(), &Array::ones(n), 8.0, "x");
+}
+
+#[test]
+fn detection_finds_the_symmetry_and_dominance_of_a_sparse_matrix() {
+    let lower = |values| Matrix::csr(4, 4, &[0, 1, 3, 5, 7], &[0, 1, 0, 1, 2, 3, 2], &Vector::new(values));
+    let l = lower(array![[2.0, 2.0, -1.0, -1.0, 2.0, 2.0, -1.0], [1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0]]);
+    let cases =
+        [(&l + l.t(), Algorithm::Thomas), (&l + l.t() - Matrix::eye(4) * 1.5, Algorithm::TridiagonalLu)];
+    let device = fusemat::internals::interpreter();
+    for (a, algorithm) in cases {
+        let found = device.detect_structure(&a).unwrap();
+        assert!(device.plan(&found).unwrap().to_string().contains("is symmetric"));
+        let x = found.solve(&a.dot(&Vector::ones(4)));
+        assert_eq!(device.plan(&x).unwrap().algorithms(), [algorithm]);
+        assert_close(&device.eval(&x).unwrap(), &Array::ones((2, 4)), 16.0, "x");
+    }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::Device;
 use crate::graph::{Band, Core, Node, Op, Payload};
 use crate::runtime::host::out_of_memory;
-use crate::tensor::Call;
-use crate::{Matrix, Real, Result, Structure};
+use crate::tensor::{Call, Nonzeros, Value};
+use crate::{Matrix, Real, Result, Structure, Vector};
 
 /// What holds for every system so far.
 struct Findings {
@@ -17,7 +17,9 @@ struct Findings {
 
 impl Device {
     /// Evaluates `a`, scans the whole batch, and gives the same matrix with the band widths, symmetry and
-    /// diagonal dominance that hold for every system. A band is then stored as one.
+    /// diagonal dominance that hold for every system. A band is then stored as one. A sparse matrix, even if it is
+    /// transposed, scaled or added to a band or to another, stays sparse: the scan visits only its nonzeros, and
+    /// a solve spreads them over the band.
     ///
     /// Symmetry must be exact, and NaN counts as a nonzero. Definiteness is not looked for.
     ///
@@ -30,32 +32,57 @@ impl Device {
     /// # Ok::<(), fusemat::Error>(())
     /// ```
     pub fn detect_structure<T: Real>(&self, a: &Matrix<T>) -> Result<Matrix<T>> {
-        // A permutation or a sparse matrix has a dense type, and would be kept in a form of its own.
-        let spelled_out = match a.value().node()?.ty.core.is_dense() {
-            true => Call::new("detect_structure", &[a.value()]).apply(Op::Densify).typed(),
-            false => a.clone(),
-        };
-        let kept = self.compute(&spelled_out)?;
+        let (node, operands) = (a.value().node()?, [a.value()]);
+        let call = Call::new("detect_structure", &operands);
+        match Nonzeros::of(call, node) {
+            Some(nonzeros) => self.detect_in_sparse(call, nonzeros, node),
+            None => self.detect_in_stored(call, a),
+        }
+    }
+
+    fn detect_in_stored<T: Real>(&self, call: Call, a: &Matrix<T>) -> Result<Matrix<T>> {
+        let kept: Matrix<T> = self.compute(&spelled_out(call, a.value()).typed())?;
         let core = kept.value().node()?.ty.core;
         if core.stored() == 0 {
             return Ok(kept);
         }
-        let square = core.rows == core.cols;
-        let mut found = Findings { band: Band::diagonal(0), symmetric: square, dominant: square };
-        for system in Device::entries::<T>(kept.value().node()?)?.chunks(core.stored()) {
-            found.scan(core, system);
+        let Band { low, high } = core.band;
+        let row = |i: usize| i.saturating_add_signed(low)..i.saturating_add_signed(high + 1).min(core.cols);
+        let mut found = Findings::new(core);
+        for stored in Device::entries::<T>(kept.value().node()?)?.chunks(core.stored()) {
+            let at = |i: usize, j: usize| match j as isize - i as isize {
+                diagonal if diagonal < low || diagonal > high => T::zero(),
+                diagonal if core.is_compact() => stored[i * core.stored_cols() + (diagonal - low) as usize],
+                _ => stored[i * core.cols + j],
+            };
+            found.scan(core, (0..core.rows).flat_map(|i| row(i).map(move |j| (i, j))), at);
         }
-
-        let banded =
-            Structure::Banded { lower: found.band.low.unsigned_abs(), upper: found.band.high.unsigned_abs() };
-        let structures = [
-            (banded, true),
-            (Structure::Symmetric, found.symmetric),
-            (Structure::DiagonallyDominant, found.dominant),
-        ];
-        let holding = structures.into_iter().filter(|(_, holds)| *holds);
-        let known = holding.fold(kept, |a, (structure, _)| a.assume(structure));
+        let (lower, upper) = (found.band.low.unsigned_abs(), found.band.high.unsigned_abs());
+        let known = found.attach(kept.assume(Structure::Banded { lower, upper }));
         if core.with_band(found.band).stored() < core.stored() { self.compute(&known) } else { Ok(known) }
+    }
+
+    fn detect_in_sparse<T: Real>(&self, call: Call, listed: Nonzeros, node: &Node) -> Result<Matrix<T>> {
+        let core = node.ty.core;
+        let values: Vector<T> = self.compute(&spelled_out(call, &listed.values).typed())?;
+        let positions = &listed.positions;
+        let mut order: Vec<usize> = (0..positions.len()).collect();
+        order.sort_by_key(|k| positions[*k]);
+        let runs = || order.chunk_by(|a, b| positions[*a] == positions[*b]);
+        let distinct: Vec<(usize, usize)> =
+            runs().map(|run| positions[run[0]]).map(|(i, j)| (i as usize, j as usize)).collect();
+
+        let mut found = Findings::new(core);
+        for stored in Device::entries::<T>(values.value().node()?)?.chunks(positions.len().max(1)) {
+            let sums: Vec<T> =
+                runs().map(|run| run.iter().fold(T::zero(), |sum, k| sum + stored[*k])).collect();
+            let at = |i, j| distinct.binary_search(&(i, j)).map_or(T::zero(), |k| sums[k]);
+            found.scan(core, distinct.iter().copied(), at);
+        }
+        let inside = Nonzeros { values: values.value().clone(), ..listed }.within(call, found.band);
+        let a = inside.into_matrix(call, core.densified().with_band(found.band)).typed();
+        let (a, promised) = (found.attach(a), node.facts.vouched().is_definite());
+        self.compute(&if promised { a.assume(Structure::PositiveDefinite) } else { a })
     }
 
     /// The storage of a computed value, on the host.
@@ -75,27 +102,43 @@ impl Device {
     }
 }
 
+/// The same value, under an operation that stops `compute` from keeping it in a form of its own.
+fn spelled_out(call: Call, value: &Value) -> Value {
+    call.step(Op::Broadcast(value.batch().into()), &[value])
+}
+
 impl Findings {
-    fn scan<T: Real>(&mut self, core: Core, stored: &[T]) {
-        let Band { low, high } = core.band;
-        let at = |i: usize, j: usize| match j as isize - i as isize {
-            diagonal if diagonal < low || diagonal > high => T::zero(),
-            diagonal if core.is_compact() => stored[i * core.stored_cols() + (diagonal - low) as usize],
-            _ => stored[i * core.cols + j],
-        };
+    fn new(core: Core) -> Findings {
+        let square = core.rows == core.cols;
+        Findings { band: Band::diagonal(0), symmetric: square, dominant: square }
+    }
+
+    /// Takes in a system, which is zero but for the distinct `positions`.
+    fn scan<T: Real>(
+        &mut self,
+        core: Core,
+        positions: impl Iterator<Item = (usize, usize)>,
+        at: impl Fn(usize, usize) -> T,
+    ) {
         let (mut rows, mut columns) = (vec![T::zero(); core.rows], vec![T::zero(); core.cols]);
-        for (i, row) in rows.iter_mut().enumerate() {
-            let band = i.saturating_add_signed(low)..i.saturating_add_signed(high + 1).min(core.cols);
-            for j in band.filter(|j| *j != i && at(i, *j) != T::zero()) {
+        for (i, j, entry) in positions.map(|(i, j)| (i, j, at(i, j))) {
+            if i != j && entry != T::zero() {
                 self.band = self.band.hull(Band::diagonal(j as isize - i as isize));
-                self.symmetric = self.symmetric && at(i, j) == at(j, i);
-                *row += at(i, j).abs();
-                columns[j] += at(i, j).abs();
+                self.symmetric = self.symmetric && entry == at(j, i);
+                rows[i] += entry.abs();
+                columns[j] += entry.abs();
             }
         }
         let dominates = |rests: &[T]| {
             rests.iter().enumerate().all(|(k, rest)| rest.is_finite() && at(k, k).abs() >= *rest)
         };
         self.dominant = self.dominant && (dominates(&rows) || dominates(&columns));
+    }
+
+    /// The matrix with the symmetry and dominance that were found.
+    fn attach<T: Real>(&self, a: Matrix<T>) -> Matrix<T> {
+        let structures =
+            [(Structure::Symmetric, self.symmetric), (Structure::DiagonallyDominant, self.dominant)];
+        structures.into_iter().filter(|(_, holds)| *holds).fold(a, |a, (structure, _)| a.assume(structure))
     }
 }

@@ -31,14 +31,15 @@ pub(super) fn dense(nodes: Nodes) -> Nodes {
     nodes.into_iter().map(densify).collect()
 }
 
-/// The nodes, outermost first, that make a matrix of a smaller value, which is all that needs storing.
+/// The nodes, outermost first, that make a matrix of a smaller value, which is all that needs storing. Rows
+/// that were systems are stored as those, with a status each, which spares a kernel to merge them.
 fn compact_form(node: &Arc<Node>) -> Vec<&Node> {
     let mut form: Vec<&Node> = Vec::new();
     for node in std::iter::successors(Some(node), |node| node.operands.first()) {
         match node.op {
             Op::Named => {}
             Op::Assume(_) | Op::Transpose => form.push(node),
-            Op::Sparse { .. } | Op::Permutation(_) => return [form, vec![node]].concat(),
+            Op::Sparse { .. } | Op::Permutation(_) | Op::BatchToRows => return [form, vec![node]].concat(),
             _ => break,
         }
     }

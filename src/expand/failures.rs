@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::Expanded;
-use crate::graph::{Binary, Core, Id, Op, Program, Ty, Type, Writer};
+use crate::graph::{Binary, Core, Extent, Id, Op, Program, Ty, Type, Writer};
 
 pub(super) fn track(program: Program) -> Expanded {
     if !program.has(|op| matches!(op, Op::Routine(_) | Op::Fail | Op::Failed | Op::Loop { .. })) {
@@ -172,10 +172,27 @@ fn own_status(w: &mut Writer, tuple: Id) -> Option<Id> {
 
 /// Moves statuses as `op` moves the systems of `operand`. Where several meet, any failure among them stands.
 fn across_systems(w: &mut Writer, op: &Op, status: Id, operand: Id) -> Id {
+    if let Op::SliceBatch { axis, .. } = *op {
+        // A status that is the same all along the axis is the same in any slice of it.
+        let from_end = w[operand].ty.batch.len() - axis;
+        if w[status].ty.batch.iter().nth_back(from_end - 1).is_none_or(|extent| *extent == Extent::ONE) {
+            return status;
+        }
+    }
+    let is_from_rows = |axis: usize| axis + 1 == w[status].ty.batch.len();
+    if *op == Op::BatchToRows && matches!(w[status].op, Op::InsertBatchAxis(axis) if is_from_rows(axis)) {
+        // Rows that all have their matrix's status give it back.
+        return w[status].operands[0];
+    }
     let status = w.broadcast(status, operand);
     match *op {
         Op::RowsToBatch => w.add(Op::InsertBatchAxis(w[operand].ty.batch.len()), &[status]),
         Op::BatchToRows => {
+            // The statuses move into a core as the values do, where a kernel that reads those can fold them too.
+            let column = w.add(Op::BatchToRows, &[status]);
+            if w[column].ty.core.rows > 0 && !w[column].ty.is_long() {
+                return w.add(Op::Reduce(Binary::Max), &[column]);
+            }
             w.add(Op::ReduceBatch { op: Binary::Max, axis: w[operand].ty.batch.len() - 1 }, &[status])
         }
         Op::ReduceBatch { axis, .. } => w.add(Op::ReduceBatch { op: Binary::Max, axis }, &[status]),

@@ -1,7 +1,7 @@
 //! Uses of sparse matrices, as products in sliced ELLPACK form. What cannot stay sparse is multiplied by I.
 
 use crate::graph::sparse::height;
-use crate::graph::{Binary, Id, Op, Program, Structure, Ty, Unary, Writer};
+use crate::graph::{Band, Binary, Id, Op, Program, Structure, Ty, Unary, Writer};
 
 /// The most operations on sparse matrices that one product is taken through, counting shared ones each time.
 const REACH: u16 = 256;
@@ -62,7 +62,7 @@ pub(super) fn expand(program: Program) -> Program {
     program.transform(|w, id, operands| match program[id].op {
         Op::Sparse { cols, .. } => {
             let identity = w.add(Op::Eye { ty: program[id].ty.core.ty, n: cols }, &[]);
-            product(w, operands[0], &operands[2..5], identity)
+            product(w, operands[0], &operands[2..5], (identity, program[id].ty.core.band))
         }
         ref op => w.add(op.clone(), operands),
     })
@@ -123,13 +123,13 @@ fn dense(w: &mut Writer, matrix: Id, reading: Reading, wanted: Use) -> Id {
 /// A use of the sparse matrix with the pattern of `sparse` and these values.
 fn direct(w: &mut Writer, sparse: &[Id], values: Id, transposed: bool, wanted: Use) -> Id {
     match wanted {
-        Use::Times(x) => product(w, values, &sparse[if transposed { 5..8 } else { 2..5 }], x),
+        Use::Times(x) => product(w, values, &sparse[if transposed { 5..8 } else { 2..5 }], (x, Band::FULL)),
         Use::Diagonal(k) => {
             let (k, rows, cols) =
                 (if transposed { -k } else { k }, w[sparse[3]].ty.core.cols, w[sparse[6]].ty.core.cols);
             let values = masked(w, sparse, Binary::Eq, k);
             let ones = w.add(Op::fill(1.0, w[values].ty.core.ty, cols, 1), &[]);
-            let sums = product(w, values, &sparse[2..5], ones);
+            let sums = product(w, values, &sparse[2..5], (ones, Band::FULL));
             let (row, col) = ((-k).max(0) as usize, k.max(0) as usize);
             w.add(Op::Slice { row, col: 0, rows: (rows - row).min(cols - col), cols: 1 }, &[sums])
         }
@@ -156,7 +156,11 @@ fn masked(w: &mut Writer, sparse: &[Id], test: Binary, k: isize) -> Id {
     w.select(kept, sparse[0], zero)
 }
 
-fn product(w: &mut Writer, values: Id, layout: &[Id], x: Id) -> Id {
+/// The product with `x`, which is known to lie in `band`.
+fn product(w: &mut Writer, values: Id, layout: &[Id], (x, band): (Id, Band)) -> Id {
     let slots = w.add(Op::Gather, &[values, layout[0]]);
-    w.add(Op::SparseProduct { height: height(w[layout[1]].ty.core.cols) }, &[slots, layout[1], layout[2], x])
+    w.add(
+        Op::SparseProduct { height: height(w[layout[1]].ty.core.cols), band },
+        &[slots, layout[1], layout[2], x],
+    )
 }

@@ -3,7 +3,7 @@
 //! A kernel can read any stored value through any strides, but sees only its own system's results. So
 //! `to_rows(a + b)` would need a kernel for the sum, where `to_rows(a) + to_rows(b)` fuses with what follows.
 
-use crate::graph::{Id, Op, Program, Writer};
+use crate::graph::{Id, Op, Program, Ty, Writer};
 
 /// The most operations that one view is moved across, counting shared ones each time.
 const REACH: usize = 48;
@@ -31,6 +31,14 @@ fn through(w: &mut Writer, views: &[Op], x: Id, reach: &mut usize) -> Option<Id>
         _ if operands.first().is_some_and(|operand| op.restrides(w[*operand].ty.core)) => {
             through(w, &[&[op], views].concat(), operands[0], reach)
         }
+        // Statuses that came from other systems are stored already. A wider batch would fold them over and over.
+        Op::Reduce(_) if core.ty == Ty::Status => views
+            .iter()
+            .all(|view| matches!(view, Op::InsertBatchAxis(_) | Op::SliceBatch { .. }))
+            .then(|| {
+                let column = views.iter().fold(operands[0], |x, view| w.add(view.clone(), &[x]));
+                w.add(op, &[column])
+            }),
         _ if op.is_elementwise() && core.is_dense() => {
             let mut moved = Vec::new();
             for operand in operands {

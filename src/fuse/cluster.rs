@@ -16,7 +16,7 @@ use super::layout::Layout;
 use super::loops::Loops;
 use super::panels::blocked;
 use super::{Boundary, feeders, forward};
-use crate::graph::{Batch, Id, Op, Program, Sharing};
+use crate::graph::{Batch, Id, Op, Program, Sharing, Ty};
 
 /// The most that a kernel holds, in elementwise operations. It bounds the time to build one, and the depth of
 /// the recursion that lowers it.
@@ -202,7 +202,10 @@ impl<'a> Drawing<'a> {
         let here = || readers.iter().filter(|reader| reader.cluster == cluster);
         let heavy = is_heavy(&term.op);
         // Cheap work on a smaller batch is redone for each system, which saves a kernel.
-        let redone = !heavy && !is_root[id] && !readers.is_empty() && here().count() == readers.len();
+        let redone = (!heavy || folds_few_statuses(program, id, kernel))
+            && !is_root[id]
+            && !readers.is_empty()
+            && here().count() == readers.len();
         match here().filter_map(|reader| reader.apart).max() {
             _ if !fusion => Err(Boundary::Disabled),
             Some(apart) => Err(apart),
@@ -285,6 +288,14 @@ impl<'a> Drawing<'a> {
             cluster.stored.extend(leaves.then_some(result));
         }
     }
+}
+
+/// Whether a term folds no more bytes of statuses than some value of a kernel takes for each system.
+fn folds_few_statuses(program: &Program, id: Id, kernel: &Cluster) -> bool {
+    let entries = |id: &Id| program[*id].ty.core.stored();
+    matches!(program[id].op, Op::Reduce(_))
+        && program[id].ty.core.ty == Ty::Status
+        && kernel.members.iter().any(|member| 4 * entries(member) >= entries(&program[id].operands[0]))
 }
 
 fn is_heavy(op: &Op) -> bool {

@@ -17,7 +17,7 @@ pub fn flops(op: &Op, result: Core, operands: &[Core]) -> u64 {
         Op::Reduce(_) | Op::PartialReduce { .. } => operands[0].nonzeros(),
         Op::PartialProduct { .. } => product(operands[0].t(), operands[1]),
         Op::SparseProduct { .. } => {
-            product(operands[0].t(), Core::dense(result.ty, operands[0].rows, result.cols))
+            product(operands[0].t(), Core::dense(result.ty, operands[0].rows, result.stored_cols()))
         }
         Op::Norm => 2 * operands[0].nonzeros(),
         Op::Product => product(operands[0], operands[1]),

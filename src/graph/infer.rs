@@ -140,9 +140,12 @@ impl Op {
                     operands[1].densified()
                 }
             }
-            Op::Sparse { rows, cols } | Op::Combine { rows, cols, .. } => dense(a.ty, rows, cols)?,
+            Op::Sparse { rows, cols, band } => dense(a.ty, rows, cols)?.with_band(band),
+            Op::Combine { rows, cols, .. } => dense(a.ty, rows, cols)?,
             Op::Gather => dense(a.ty, operands[1].rows, a.cols)?,
-            Op::SparseProduct { .. } => dense(a.ty, operands[1].cols, operands[3].cols)?,
+            Op::SparseProduct { band, .. } => {
+                dense(a.ty, operands[1].cols, operands[3].cols)?.with_band(band)
+            }
             Op::PartialReduce { parts, .. } => dense(a.ty, parts, 1)?,
             Op::PartialProduct { parts } => dense(a.ty, parts, a.cols * operands[1].cols)?,
             Op::Permutation(ty) => dense(ty, a.rows, a.rows)?,

@@ -31,7 +31,9 @@ impl Node {
         let known: SmallVec<[_; 3]> = operands.iter().map(|node| (&node.ty, node.facts)).collect();
         let facts = Facts::infer(&op, &ty, &known);
         drop(known);
-        Ok(Node { op, operands, ty, facts, payload: Payload::None })
+        let mut node = Node { op, operands, ty, facts, payload: Payload::None };
+        node.facts = Facts::of_constant_diagonals(&node).map_or(facts, |proved| facts.and(proved));
+        Ok(node)
     }
 
     pub fn leaf(leaf: Leaf, ty: Type, facts: Facts) -> Node {

@@ -1,6 +1,6 @@
 //! The operations. One language serves from the DSL to the kernels; each stage leaves fewer of them in use.
 
-use super::{Batch, Binary, Core, Extent, Facts, Method, Routine, Strided, Structure, Ty, Type, Unary};
+use super::{Band, Batch, Binary, Core, Extent, Facts, Method, Routine, Strided, Structure, Ty, Type, Unary};
 
 /// A stored value that a program reads.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -99,12 +99,16 @@ pub enum Op {
     Sparse {
         rows: usize,
         cols: usize,
+        /// It holds the whole pattern.
+        band: Band,
     },
     /// `(x, table)`: the rows of `x` that an unbatched column of integers lists.
     Gather,
     /// `(values, rows, columns, x)`: a product with a matrix in sliced ELLPACK form, `height` rows to a slice.
     SparseProduct {
         height: usize,
+        /// That of the result.
+        band: Band,
     },
 
     /// Folds each of `parts` runs of rows into a scalar, and gives a column of those.

@@ -128,7 +128,7 @@ impl Lowering<'_> {
                 )
             }
             Op::Gather => self.gather(b, term.operands[0], term.operands[1], i, j),
-            Op::SparseProduct { height } => self.sparse_product(b, &term.operands, height, i, j),
+            Op::SparseProduct { height, .. } => self.sparse_product(b, &term.operands, height, i, j),
             Op::ProductDiagonal => self.product(b, term.operands[0], term.operands[1], i, i),
             Op::Product | Op::SymmetricProduct => self.product(b, term.operands[0], term.operands[1], i, j),
             _ => unreachable!("{:?} is never a formula", term.op),

@@ -4,7 +4,7 @@ use std::convert::identity;
 
 use super::{Call, Columns, Matrix, Real, Scalar, Tensor, Value};
 use crate::Structure;
-use crate::graph::{Facts, Method, Node, Op};
+use crate::graph::{Band, Facts, Method, Node, Op};
 
 impl<T: Real> Matrix<T> {
     /// The same matrix, with a promise that picks cheaper algorithms under every setting.
@@ -109,11 +109,19 @@ impl<T: Real> Matrix<T> {
     /// A computed matrix also carries what was proved of it, which rounding can undo. A use that cannot report a
     /// failure narrows the `usable` facts.
     fn factor(&self, call: Call, usable: fn(Facts) -> Facts) -> (Method, Value) {
-        let method = match self.value.node() {
+        // The values of constants may have proved dominance, and the rewriter will not see them.
+        let is_news = |node: &Node| node.facts.is_dominant() && !node.promised().is_dominant();
+        let a = match self.value.node() {
+            Ok(node) if node.ty.core.band == Band::TRIDIAGONAL && is_news(node) => {
+                &call.step(Op::Assume(Structure::DiagonallyDominant), &[&self.value])
+            }
+            _ => &self.value,
+        };
+        let method = match a.node() {
             Ok(node) if is_permutation(node) => Method::Permutation,
             node => Method::best(self.core(), node.map(|node| usable(node.promised())).unwrap_or_default()),
         };
-        (method, call.step(Op::Factor(method), &[&self.value]))
+        (method, call.step(Op::Factor(method), &[a]))
     }
 }
 

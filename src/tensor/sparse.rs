@@ -1,11 +1,12 @@
 //! Sparse matrices.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use super::{Call, Matrix, Real, Value, Vector};
 use crate::ErrorKind;
 use crate::graph::sparse::{Layout, table};
-use crate::graph::{Core, Facts, HostData, Leaf, MAX_SIDE, Node, Op, Ty, Type};
+use crate::graph::{Band, Core, Data, Facts, HostData, Leaf, MAX_SIDE, Node, Op, Ty, Type};
 
 struct Table(Vec<i32>);
 
@@ -16,7 +17,12 @@ unsafe impl HostData for Table {
     }
 }
 
-fn leaf(entries: Vec<i32>, rows: usize, cols: usize) -> Value {
+/// The entries of a table.
+pub(super) fn entries(table: &dyn Data) -> &[i32] {
+    &(table as &dyn Any).downcast_ref::<Table>().expect("only this module makes tables").0
+}
+
+pub(super) fn leaf(entries: Vec<i32>, rows: usize, cols: usize) -> Value {
     let leaf = Leaf::packed(Some(Arc::new(Table(entries))), 0);
     Node::leaf(leaf, Type::unbatched(Core::dense(Ty::Int, rows, cols)), Facts::default()).into()
 }
@@ -48,12 +54,16 @@ fn validate(
 }
 
 /// The operands of [`Op::Sparse`] that follow the values.
-fn tables(rows: usize, cols: usize, indptr: &[usize], indices: &[usize]) -> Option<Vec<Value>> {
-    (rows.max(cols) <= MAX_SIDE).then_some(())?;
-    let entries = (0..rows).flat_map(|i| indices[indptr[i]..indptr[i + 1]].iter().map(move |j| (i, *j)));
-    let mut diagonals = table(indices.len(), 0)?;
+fn tables(
+    rows: usize,
+    cols: usize,
+    entries: impl Iterator<Item = (usize, usize)> + Clone,
+) -> Option<Vec<Value>> {
+    let count = entries.clone().count();
+    (rows.max(cols).max(count) <= MAX_SIDE).then_some(())?;
+    let mut diagonals = table(count, 0)?;
     diagonals.iter_mut().zip(entries.clone()).for_each(|(diagonal, (i, j))| *diagonal = j as i32 - i as i32);
-    let mut tables = vec![leaf(diagonals, indices.len(), 1)];
+    let mut tables = vec![leaf(diagonals, count, 1)];
     let transposed = Layout::new(cols, entries.clone().map(|(i, j)| (j, i)))?;
     for (layout, rows) in [(Layout::new(rows, entries)?, rows), (transposed, cols)] {
         let slots = layout.sources.len();
@@ -66,12 +76,30 @@ fn tables(rows: usize, cols: usize, indptr: &[usize], indices: &[usize]) -> Opti
     Some(tables)
 }
 
+/// The sparse matrix with these `values` at these `entries`, which lie in the band.
+pub(super) fn assemble(
+    call: Call,
+    (rows, cols, band): (usize, usize, Band),
+    entries: impl Iterator<Item = (usize, usize)> + Clone,
+    values: &Value,
+) -> Value {
+    match tables(rows, cols, entries) {
+        Some(tables) => call
+            .step(Op::Sparse { rows, cols, band }, &[values].into_iter().chain(&tables).collect::<Vec<_>>()),
+        None => call.mistake(
+            ErrorKind::Limit,
+            format!("a {rows}x{cols} pattern is too large for memory or for 32-bit indices"),
+        ),
+    }
+}
+
 impl<T: Real> Matrix<T> {
     /// A batch of sparse matrices with one pattern, in compressed sparse row form.
     ///
     /// Row `i` has `values[k]` in column `indices[k]` for each `k` in `indptr[i]..indptr[i + 1]`. Columns may come
     /// in any order, and repeated ones add up. Products and diagonals take time and memory in proportion to
-    /// the nonzeros, also after transposing, scaling or adding a band; any other use makes the matrix dense.
+    /// the nonzeros, also after transposing, scaling or adding a band; any other use makes the matrix dense, or a
+    /// band if [`Device::detect_structure`](crate::Device::detect_structure) has found one.
     ///
     /// ```
     /// use fusemat::{Matrix, Vector, ndarray::array};
@@ -85,16 +113,9 @@ impl<T: Real> Matrix<T> {
     pub fn csr(rows: usize, cols: usize, indptr: &[usize], indices: &[usize], values: &Vector<T>) -> Self {
         let operands = [&values.value];
         let call = Call::new("csr", &operands);
-        match validate(rows, cols, indptr, indices, values.len())
-            .map(|()| tables(rows, cols, indptr, indices))
-        {
-            Ok(Some(tables)) => {
-                call.step(Op::Sparse { rows, cols }, &operands.into_iter().chain(&tables).collect::<Vec<_>>())
-            }
-            Ok(None) => call.mistake(
-                ErrorKind::Limit,
-                format!("a {rows}x{cols} pattern is too large for memory or for 32-bit indices"),
-            ),
+        let row = |i: usize| indices[indptr[i]..indptr[i + 1]].iter().map(move |j| (i, *j));
+        match validate(rows, cols, indptr, indices, values.len()) {
+            Ok(()) => assemble(call, (rows, cols, Band::FULL), (0..rows).flat_map(row), &values.value),
             Err(fault) => call.mistake(ErrorKind::Shape, fault),
         }
         .typed()

@@ -155,6 +155,12 @@ impl From<Node> for Value {
     }
 }
 
+impl From<Arc<Node>> for Value {
+    fn from(node: Arc<Node>) -> Value {
+        Value { node: Ok(node), rank: 0 }
+    }
+}
+
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Ok(Payload::Label(label)) = self.node().map(|node| &node.payload) {

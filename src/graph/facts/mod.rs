@@ -4,6 +4,7 @@
 //! What follows from the operands' facts alone is inferred here, as nodes are built; what needs two operands to be
 //! the same value, as in AᵀA, is proved by the rewriter's lemmas.
 
+mod constants;
 mod infer;
 mod promise;
 mod signs;
