@@ -169,6 +169,17 @@ fn large_orders_meet_the_ratios() {
 }
 
 #[test]
+fn the_library_meets_the_ratios() {
+    through_the_library(|| {
+        lu::<f64>(33);
+        lu::<f32>(17);
+        cholesky::<f32>(67);
+        qr::<f64>(40, 17);
+        qr::<f32>(18, 25);
+    });
+}
+
+#[test]
 fn lu_takes_rectangles() {
     for (m, n) in [(5, 3), (3, 5), (14, 10), (10, 14)] {
         let a = general::<f64>(m, n);

@@ -121,6 +121,27 @@ fn svd_meets_the_ratios() {
 }
 
 #[test]
+fn the_library_meets_the_ratios() {
+    through_the_library(|| {
+        eigh::<f32>(17);
+        svd::<f32>(17, 17);
+        svd::<f64>(36, 17);
+    });
+}
+
+/// From order 128 faer divides and conquers: for `eigh`, and for `svd` if it were let.
+#[test]
+#[ignore = "on request: takes minutes unless it is optimised"]
+fn on_request_the_library_meets_the_ratios_at_larger_orders() {
+    through_the_library(|| {
+        eigh::<f64>(131);
+        eigh::<f32>(260);
+        svd::<f64>(256, 256);
+        svd::<f32>(260, 131);
+    });
+}
+
+#[test]
 fn only_the_vectors_in_use_are_computed() {
     let (symmetric, tall) = (tensor::<f64, 2>(&definite(1, 5, 4)), tensor::<f64, 2>(&random(2, 5, 5, 3)));
     let ((w, v), (u, s, vt)) = (symmetric.eigh(), tall.svd());

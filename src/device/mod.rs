@@ -21,6 +21,7 @@ pub use simulate::Profile;
 pub use status::{Failure, Status};
 pub use tune::Tuning;
 
+use crate::expand::Thresholds;
 use crate::graph::Program;
 use crate::plan::{Blueprint, Options};
 use crate::runtime::cache::Cache;
@@ -49,7 +50,7 @@ const MAX_THREADS: usize = 4096;
 #[derive(Clone)]
 pub struct Device {
     shared: Arc<Shared>,
-    options: Options,
+    pub(crate) options: Options,
     /// The device's own threads, if it has asked for some; a failure to start them surfaces when they are needed.
     threads: Result<Option<Arc<ThreadPool>>>,
     memory_limit: Option<usize>,
@@ -77,7 +78,12 @@ pub struct Stats {
 
 impl Device {
     pub(crate) fn new(backend: Arc<dyn Backend>) -> Device {
-        let options = Options { target: backend.target(), rewriting: true, fusion: true };
+        let options = Options {
+            target: backend.target(),
+            rewriting: true,
+            fusion: true,
+            thresholds: Thresholds::MEASURED,
+        };
         let shared = Shared {
             backend,
             plans: Cache::new(PLANNED_OPERATIONS),

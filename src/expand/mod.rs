@@ -3,6 +3,7 @@
 mod blocked;
 mod blocks;
 mod failures;
+mod library;
 mod long;
 mod loops;
 mod norm;
@@ -13,6 +14,7 @@ mod views;
 use fusemat_codegen::Target;
 
 use crate::graph::{Id, Program};
+pub use library::Thresholds;
 pub use solvers::share_recurrences;
 
 /// A program whose outputs are the values, followed by the statuses of those that can fail.
@@ -22,7 +24,7 @@ pub struct Expanded {
     pub statuses: Vec<Option<Id>>,
 }
 
-pub fn expand(program: &Program, target: Target) -> Expanded {
+pub fn expand(program: &Program, target: Target, thresholds: Thresholds) -> Expanded {
     let program = solvers::expand(program);
     let program = blocked::expand(program, target);
     let program = sparse::expand(program);
@@ -30,6 +32,7 @@ pub fn expand(program: &Program, target: Target) -> Expanded {
     let program = norm::expand(program);
     let Expanded { program, statuses } = failures::track(program);
     let program = views::sink(program);
+    let program = library::expand(program, target, thresholds);
     let program = long::expand(program, target);
     Expanded { program: loops::expand(program, target), statuses }
 }

@@ -9,6 +9,7 @@ pub enum Boundary {
     Reused,
     Full,
     Rows,
+    Library,
     Shared,
     Reduced,
     Loop,
@@ -26,6 +27,9 @@ impl fmt::Display for Boundary {
             Boundary::Full => "one kernel can hold no more operations",
             Boundary::Shared => "its results are shared by a larger batch, so they are computed once",
             Boundary::Rows => "a long system is shared among teams, and one needs the rows of another",
+            Boundary::Library => {
+                "library routines take their operands from memory, and leave their results there"
+            }
             Boundary::Reduced => "a reduction needs the partial results of all teams",
             Boundary::Loop => "its results are the state of a loop that does not fit on chip",
             Boundary::Hoisted => "its results do not change from one step of a loop to the next",

@@ -186,7 +186,14 @@ impl<'a> Drawing<'a> {
         let term = &program[id];
         let restrides =
             term.operands.first().is_some_and(|operand| term.op.restrides(program[*operand].ty.core));
-        let beside = readers.iter().all(|reader| reader.apart.is_none());
+        // The library reads a triangle where it lies, and computes no other view.
+        let in_place = match term.op {
+            Op::Assume(structure) if structure.mirrors() => false,
+            Op::Assume(_) | Op::Transpose => term.ty.core.is_dense() || term.ty.core.is_triangle(),
+            _ => false,
+        };
+        let can_hold = |reader: &Reader| in_place || !self.clusters[reader.cluster].layout.library;
+        let beside = readers.iter().all(|reader| reader.apart.is_none() && can_hold(reader));
         // Putting sparse values in order pays only if they are then used again and again.
         let gathers_once = term.op == Op::Gather
             && readers.len() == 1
@@ -201,6 +208,7 @@ impl<'a> Drawing<'a> {
         let (term, kernel) = (&program[id], &self.clusters[cluster]);
         let here = || readers.iter().filter(|reader| reader.cluster == cluster);
         let heavy = is_heavy(&term.op);
+        let library = kernel.layout.library || program.sharing(id) == Sharing::Library;
         // Cheap work on a smaller batch is redone for each system, which saves a kernel.
         let redone = (!heavy || folds_few_statuses(program, id, kernel))
             && !is_root[id]
@@ -211,11 +219,12 @@ impl<'a> Drawing<'a> {
             Some(apart) => Err(apart),
             _ if loops.is_launched(program, id) => Err(Boundary::Loop),
             _ if kernel.batch[..] != *term.ty.systems() && !redone => Err(Boundary::Shared),
+            _ if library && here().count() == 0 => Err(Boundary::Library),
             _ if kernel.load >= CAPACITY => Err(Boundary::Full),
             _ => kernel
                 .layout
                 .with(program, id, (heavy, here().any(|reader| reader.other_rows)), false)
-                .ok_or(Boundary::Rows),
+                .ok_or(if library { Boundary::Library } else { Boundary::Rows }),
         }
     }
 
@@ -274,7 +283,7 @@ impl<'a> Drawing<'a> {
     /// Marks the term, or the members of its tuple, for memory if anything outside its kernel needs them.
     fn store_results(&mut self, id: Id, home: usize) {
         let Sheet { program, loops, is_root, .. } = self.sheet;
-        let results: SmallVec<[Id; 3]> = match program[id].op {
+        let results: SmallVec<[Id; 3]> = match program[id].op.bare() {
             _ if loops.is_launched(program, id) || blocked(program, id).is_some() => return,
             Op::Routine(_) | Op::Loop { .. } => {
                 self.dag.neighbors(NodeIndex::new(id)).map(NodeIndex::index).collect()

@@ -2,7 +2,7 @@
 
 use fusemat_codegen::Target;
 
-use crate::graph::{Core, Id, Program, SMALL, Sharing};
+use crate::graph::{Core, Id, Op, Program, Routine, SMALL, Sharing};
 use crate::lower::{Split, parts};
 
 /// What the operations of a kernel allow so far.
@@ -20,6 +20,8 @@ pub(super) struct Layout {
     /// Whether one team has long work that cannot be shared, such as a solve. Cheap work then may as well join it.
     anchored: bool,
     closed: bool,
+    /// Whether this is a call of the library, and no kernel.
+    pub library: bool,
 }
 
 impl Layout {
@@ -38,6 +40,15 @@ impl Layout {
     ) -> Option<Layout> {
         let is_long = program.is_long(id);
         match program.sharing(id) {
+            Sharing::Library => {
+                // Factors can stay in the cache for the routine that uses them.
+                let factors = matches!(
+                    program[id].op.bare(),
+                    Op::Routine(Routine::Lu | Routine::Cholesky | Routine::Qr)
+                );
+                return (first || self.library && factors)
+                    .then(|| Layout { library: true, ..Layout::closed() });
+            }
             _ if self.closed => return None,
             Sharing::Alone => return first.then(Layout::closed),
             Sharing::Redone => {}

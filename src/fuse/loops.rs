@@ -24,7 +24,7 @@ impl Loops {
                 let Some(load) = on_chip.get_mut(&around) else { continue };
                 *load += weight(program, id);
                 let own_system = !term.op.crosses_systems()
-                    && program.sharing(id) != Sharing::Alone
+                    && !matches!(program.sharing(id), Sharing::Alone | Sharing::Library)
                     && term.ty.systems() == program[around].ty.systems();
                 if !own_system || program.is_long(id) || *load > 2 * CAPACITY {
                     on_chip.remove(&around);

@@ -34,6 +34,7 @@ pub fn flops(op: &Op, result: Core, operands: &[Core]) -> u64 {
         Op::LeastSquares { .. } => Method::Qr.solve_flops(operands[0], operands[1]),
         Op::Expm => Routine::Expm.flops(operands),
         Op::Routine(routine) => routine.flops(operands),
+        Op::Library(ref op) => flops(op, result, operands),
         _ => 0,
     }
 }

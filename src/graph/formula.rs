@@ -1,6 +1,6 @@
 //! Programs as formulas, for plans and for the headers of kernels.
 
-use super::{Binary, Id, Op, Program, Term};
+use super::{Binary, Id, Op, Program};
 
 /// A subformula longer than this gets a name and a line of its own.
 const LINE: usize = 48;
@@ -51,7 +51,7 @@ impl Program {
     }
 
     fn spell(&self, id: Id, spelled: &[(String, Binding)]) -> (String, Binding) {
-        let Term { op, operands, .. } = &self[id];
+        let (op, operands) = (self[id].op.bare(), &self[id].operands);
         let operand = |k: usize, needs: Binding| match &spelled[operands[k]] {
             (text, binding) if *binding < needs => format!("({text})"),
             (text, _) => text.clone(),

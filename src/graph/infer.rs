@@ -151,6 +151,7 @@ impl Op {
             Op::Permutation(ty) => dense(ty, a.rows, a.rows)?,
             Op::Failed => dense(Ty::Bool, 1, 1)?,
             Op::Routine(routine) => routine.results(operands)[0].core,
+            Op::Library(ref op) => op.core(operands)?,
             Op::Project { core, .. } => core,
             Op::Named | Op::Fail | Op::Loop { .. } | Op::PartialBatch { .. } => a,
             Op::Broadcast(_) | Op::InsertBatchAxis(_) | Op::SliceBatch { .. } | Op::ReduceBatch { .. } => a,

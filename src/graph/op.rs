@@ -165,6 +165,8 @@ pub enum Op {
 
     /// A tuple of results. Its own type is that of the first.
     Routine(Routine),
+    /// A routine or a product, done by precompiled code on the CPU. Its operands are dense or whole triangles.
+    Library(Box<Op>),
     /// One member of a tuple.
     Project {
         index: usize,
@@ -191,6 +193,11 @@ impl Op {
     /// One number in every entry.
     pub fn fill(value: f64, ty: Ty, rows: usize, cols: usize) -> Op {
         Op::Fill { bits: value.to_bits(), ty, rows, cols }
+    }
+
+    /// The operation itself, whoever does it.
+    pub fn bare(&self) -> &Op {
+        if let Op::Library(op) = self { op } else { self }
     }
 
     pub fn is_elementwise(&self) -> bool {

@@ -30,6 +30,8 @@ pub enum Sharing {
     Whole,
     /// It needs a kernel to itself, or several.
     Alone,
+    /// It is no kernel's, and the library deals it to threads.
+    Library,
 }
 
 impl Program {
@@ -43,6 +45,7 @@ impl Program {
             Op::PartialReduce { parts, .. } | Op::PartialProduct { parts } => {
                 Sharing::Rows { rows: self[term.operands[0]].ty.core.rows, parts: Some(parts) }
             }
+            Op::Library(_) => Sharing::Library,
             Op::Loop { .. } => Sharing::Whole,
             Op::Combine { .. } | Op::Project { .. } if small(&id) => Sharing::Redone,
             _ if small(&id) && term.operands.iter().all(small) => Sharing::Redone,

@@ -94,16 +94,17 @@ impl fmt::Display for Plan {
         section(f, "Notes", rewritten.notes.iter().cloned())?;
 
         for (position, kernel) in self.kernels().iter().enumerate().take(LISTED) {
-            let code = &kernel.generated.code;
             let (flops, bytes) = (metric(kernel.flops(), "flop"), metric(kernel.bytes(), "B"));
-            let title = format!("Kernel {position}, {}: {flops}, {bytes}", code.function.signature.name);
+            let title = format!("Kernel {position}, {}: {flops}, {bytes}", kernel.name());
             let remarks = [
-                format!("It fuses {} operations, with {}.", kernel.members.len(), code.schedule.mapping),
+                format!("It fuses {} operations, with {}.", kernel.members.len(), kernel.workers()),
                 format!("It ends because {}.", kernel.boundary),
             ];
-            let tuned = (code.schedule != code.space.default)
-                .then(|| format!("It is tuned: {}.", code.schedule.changes_from(&code.space.default)));
-            section(f, &title, code.function.signature.header.iter().cloned().chain(remarks).chain(tuned))?;
+            let code = kernel.generated().map(|generated| &generated.code);
+            let tuned = code
+                .filter(|code| code.schedule != code.space.default)
+                .map(|code| format!("It is tuned: {}.", code.schedule.changes_from(&code.space.default)));
+            section(f, &title, kernel.program().formulas().into_iter().chain(remarks).chain(tuned))?;
         }
         if count > LISTED {
             writeln!(f, "\n... and {} more kernels", count - LISTED)?;

@@ -3,6 +3,7 @@
 //! Planning is a pure function of plain data. It touches no device, clock or file, and a [`Blueprint`] holds
 //! slots where the expression holds data.
 
+mod call;
 mod explain;
 mod panels;
 mod public;
@@ -10,6 +11,7 @@ mod schedules;
 mod steps;
 mod view;
 
+pub use call::LibraryCall;
 pub use public::{Kernel, Plan};
 pub use schedules::Schedules;
 pub use steps::{Generated, Launch, Step};
@@ -18,7 +20,7 @@ use std::sync::Arc;
 
 use fusemat_codegen::Target;
 
-use crate::expand::{expand, share_recurrences};
+use crate::expand::{Thresholds, expand, share_recurrences};
 use crate::fuse::{Buffer, BufferId, fuse};
 use crate::graph::Program;
 use crate::rewrite::{self, Rewritten};
@@ -30,6 +32,7 @@ pub struct Options {
     pub target: Target,
     pub rewriting: bool,
     pub fusion: bool,
+    pub thresholds: Thresholds,
 }
 
 /// A plan for any data, constants and batch extents.
@@ -69,7 +72,7 @@ pub fn plan(program: &Arc<Program>, options: Options, schedules: &Schedules) -> 
     let mut rewritten =
         if options.rewriting { rewrite::rewrite(program) } else { rewrite::unchanged(program) };
     share_recurrences(&mut rewritten.program, options.target);
-    let expanded = expand(&rewritten.program, options.target);
+    let expanded = expand(&rewritten.program, options.target, options.thresholds);
     let fused = fuse(&expanded.program, options.target, options.fusion);
     let steps = steps::generate(fused.stages, &fused.outputs, options.target, schedules);
     Blueprint {

@@ -3,10 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Blueprint, Generated, Step};
+use super::{Blueprint, Generated, LibraryCall, Step};
 use crate::Algorithm;
 use crate::fuse::Boundary;
-use crate::graph::{Id, Op, Size};
+use crate::graph::{Id, Op, Program, Size};
 
 /// How an expression would be computed. It prints as an explanation, and holds none of the data.
 ///
@@ -28,15 +28,22 @@ pub struct Plan {
     kernels: Vec<Kernel>,
 }
 
-/// One kernel of a [`Plan`].
+/// One kernel of a [`Plan`], or one call of the precompiled routines that take large matrices on the CPU.
 #[derive(Clone)]
 pub struct Kernel {
-    pub(super) generated: Arc<Generated>,
+    pub(super) body: Body,
     /// The terms of the expanded program that it computes.
     pub(super) members: Vec<Id>,
     pub(super) boundary: Boundary,
     flops: u64,
     bytes: u64,
+}
+
+#[derive(Clone)]
+pub(super) enum Body {
+    Generated(Arc<Generated>),
+    /// With the comment that stands for its source.
+    Library(Arc<LibraryCall>, String),
 }
 
 impl Plan {
@@ -46,11 +53,18 @@ impl Plan {
         while let Some((step, times)) = pending.pop() {
             match step {
                 Step::Launch(launch) => kernels.push(Kernel {
-                    generated: launch.kernel.clone(),
+                    body: Body::Generated(launch.kernel.clone()),
                     members: launch.members.clone(),
                     boundary: launch.boundary,
                     flops: launch.kernel.total_flops(&extents).saturating_mul(times),
                     bytes: launch.bytes(&blueprint.buffers, &extents).saturating_mul(times),
+                }),
+                Step::Call(call) => kernels.push(Kernel {
+                    body: Body::Library(call.clone(), call.source()),
+                    members: call.members.clone(),
+                    boundary: call.boundary,
+                    flops: call.flops(&extents).saturating_mul(times),
+                    bytes: call.bytes(&blueprint.buffers, &extents).saturating_mul(times),
                 }),
                 Step::Loop(inner) => {
                     // The passes of a blocked factorisation have counted all its panels already.
@@ -72,7 +86,11 @@ impl Plan {
 
     /// The kernels that have a schedule, each with its position in [`kernels`](Self::kernels).
     pub(crate) fn generated(&self) -> impl Iterator<Item = (usize, &Arc<Generated>)> {
-        let all = self.kernels.iter().map(|kernel| &kernel.generated).enumerate();
+        let all = self
+            .kernels
+            .iter()
+            .enumerate()
+            .filter_map(|(position, kernel)| Some((position, kernel.generated()?)));
         all.filter(|(_, generated)| generated.by_panel.is_none())
     }
 
@@ -104,9 +122,13 @@ impl Plan {
 }
 
 impl Kernel {
-    /// The generated code: CUDA for a GPU or the simulator, and C for the CPU.
+    /// The generated code: CUDA for a GPU or the simulator, and C for the CPU. A call of the library has only a
+    /// comment.
     pub fn source(&self) -> &str {
-        &self.generated.code.source
+        match &self.body {
+            Body::Generated(generated) => &generated.code.source,
+            Body::Library(_, comment) => comment,
+        }
     }
 
     /// The arithmetic for the whole batch.
@@ -118,6 +140,31 @@ impl Kernel {
     pub fn bytes(&self) -> u64 {
         self.bytes
     }
+
+    pub(super) fn generated(&self) -> Option<&Arc<Generated>> {
+        if let Body::Generated(generated) = &self.body { Some(generated) } else { None }
+    }
+
+    pub(super) fn name(&self) -> String {
+        match &self.body {
+            Body::Generated(generated) => generated.code.function.signature.name.clone(),
+            Body::Library(call, _) => call.name(),
+        }
+    }
+
+    /// What it computes from its buffers.
+    pub(super) fn program(&self) -> &Program {
+        match &self.body {
+            Body::Generated(generated) => &generated.group.program,
+            Body::Library(call, _) => &call.group.program,
+        }
+    }
+
+    /// Who does its work, in words that follow "with".
+    pub(super) fn workers(&self) -> String {
+        let mapping = self.generated().map(|generated| generated.code.schedule.mapping.to_string());
+        mapping.unwrap_or("precompiled routines built on faer".into())
+    }
 }
 
 impl fmt::Debug for Plan {
@@ -128,9 +175,8 @@ impl fmt::Debug for Plan {
 
 impl fmt::Debug for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = &self.generated.code.function.signature.name;
         f.debug_struct("Kernel")
-            .field("name", name)
+            .field("name", &self.name())
             .field("flops", &self.flops)
             .field("bytes", &self.bytes)
             .finish()

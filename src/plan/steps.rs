@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use sha2::{Digest, Sha256};
 use smallvec::SmallVec;
 
+use super::LibraryCall;
 use super::panels::{self, ByPanel};
 use super::schedules::{self, Schedules};
 use crate::fuse::{self, Boundary, BufferId, Carried, Loop, Stage};
@@ -47,6 +48,7 @@ pub struct Launch {
 pub enum Step {
     /// Buffers that the kernel writes are allocated now, unless the caller has supplied them.
     Launch(Launch),
+    Call(Arc<LibraryCall>),
     Loop(Loop<Step>),
     /// No later step needs this buffer.
     Release(BufferId),
@@ -83,6 +85,10 @@ impl Generator<'_> {
                     .map(Step::Release),
             );
             steps.push(match stage {
+                Stage::Launch(launch) if launch.group.program.has(|op| matches!(op, Op::Library(_))) => {
+                    let fuse::Launch { group, members, buffers, boundary, .. } = *launch;
+                    Step::Call(Arc::new(LibraryCall { group, buffers, members, boundary }))
+                }
                 Stage::Launch(launch) => {
                     let fuse::Launch { group, members, buffers, constants, boundary } = *launch;
                     let idling = mask.map(|(mask, systems)| Idling {
@@ -171,28 +177,29 @@ impl Generated {
 }
 
 impl Launch {
-    /// The traffic to main memory: all that is written, and what is read, once however many systems read it.
+    /// The traffic to main memory, with that of its scratch.
     pub fn bytes(&self, buffers: &[fuse::Buffer], extents: &[usize]) -> u64 {
         if let Some(by_panel) = &self.kernel.by_panel {
             return by_panel.bytes.saturating_mul(Size::of(&self.kernel.group.batch).eval(extents) as u64);
         }
-        let mut seen = vec![0i64; self.buffers.len()];
-        let written = self.buffers.len() - self.kernel.group.destinations.len();
-        seen[written..].fill(i64::MAX);
-        for term in &self.kernel.group.program.terms {
-            if let Op::Input(input) = &term.op {
-                seen[input.slot] = seen[input.slot].saturating_add(input.ty.bytes().eval(extents));
-            }
-        }
-        let moved = self
-            .buffers
-            .iter()
-            .zip(seen)
-            .map(|(buffer, seen)| buffers[*buffer].bytes.eval(extents).min(seen));
         let launch = self.kernel.code.launch;
         let scratch = (launch.teams(&self.kernel.arguments(extents, 0)) as u64)
             .saturating_mul(launch.scratch_traffic as u64);
         let rereads = self.kernel.rereads.iter().map(|size| size.eval(extents));
-        moved.chain(rereads).fold(scratch, |sum, bytes| sum.saturating_add(bytes as u64))
+        let moved = traffic(&self.kernel.group, &self.buffers, buffers, extents).saturating_add(scratch);
+        rereads.fold(moved, |sum, bytes| sum.saturating_add(bytes as u64))
     }
+}
+
+/// All that a group writes to its `own` buffers, and what it reads from them, once however many systems read it.
+pub(super) fn traffic(group: &Group, own: &[BufferId], buffers: &[fuse::Buffer], extents: &[usize]) -> u64 {
+    let mut seen = vec![0i64; own.len()];
+    seen[own.len() - group.destinations.len()..].fill(i64::MAX);
+    for term in &group.program.terms {
+        if let Op::Input(input) = &term.op {
+            seen[input.slot] = seen[input.slot].saturating_add(input.ty.bytes().eval(extents));
+        }
+    }
+    let moved = own.iter().zip(seen).map(|(buffer, seen)| buffers[*buffer].bytes.eval(extents).min(seen));
+    moved.fold(0, |sum, bytes| sum.saturating_add(bytes as u64))
 }

@@ -7,10 +7,10 @@ use rayon::ThreadPool;
 use smallvec::SmallVec;
 
 use super::host::nonzero_bytes;
-use super::{Backend, Call, Counters};
-use crate::fuse::Loop;
+use super::{Backend, Call, Counters, library};
+use crate::fuse::{BufferId, Loop};
 use crate::graph::{Bindings, Data, Size};
-use crate::plan::{Blueprint, Launch, Step};
+use crate::plan::{Blueprint, Launch, LibraryCall, Step};
 use crate::{Error, ErrorKind, Result};
 
 /// Asking a GPU whether a loop is done drains its queue, so a loop that idles is asked only this often.
@@ -59,6 +59,7 @@ impl Execution<'_> {
         for step in steps {
             match step {
                 Step::Launch(launch) => self.launch(launch, counter, buffers)?,
+                Step::Call(call) => self.call(call, buffers)?,
                 Step::Loop(inner) => self.repeat(inner, buffers)?,
                 Step::Release(buffer) => buffers[*buffer] = None,
             }
@@ -130,15 +131,34 @@ impl Execution<'_> {
         })
     }
 
-    fn launch(&self, launch: &Launch, counter: i64, buffers: &mut Buffers) -> Result<()> {
+    /// Allocates those of a step's buffers that are not there yet.
+    fn provide(&self, ids: &[BufferId], buffers: &mut Buffers) -> Result<()> {
         let extents = &self.bindings.extents;
-        for id in &launch.buffers {
+        for id in ids {
             if buffers[*id].is_none() {
                 buffers[*id] =
                     Some(self.backend.allocate(self.blueprint.buffers[*id].bytes.eval(extents) as usize)?);
             }
         }
-        let kernel = &*launch.kernel;
+        Ok(())
+    }
+
+    fn call(&self, call: &LibraryCall, buffers: &mut Buffers) -> Result<()> {
+        self.provide(&call.buffers, buffers)?;
+        let extents = &self.bindings.extents;
+        if call.systems(extents) == 0 {
+            return Ok(());
+        }
+        let buffers: SmallVec<[&dyn Data; 8]> =
+            call.buffers.iter().filter_map(|id| buffers[*id].as_deref()).collect();
+        self.counters.launches.fetch_add(1, Relaxed);
+        // SAFETY: only a plan for the CPU holds a call, and the buffers are the plan's.
+        unsafe { library::run(call, (&buffers, extents), self.backend, self.threads) }
+    }
+
+    fn launch(&self, launch: &Launch, counter: i64, buffers: &mut Buffers) -> Result<()> {
+        self.provide(&launch.buffers, buffers)?;
+        let (extents, kernel) = (&self.bindings.extents, &*launch.kernel);
         let buffers: SmallVec<[&dyn Data; 8]> =
             launch.buffers.iter().chain(&launch.mask).filter_map(|id| buffers[*id].as_deref()).collect();
         let sizes = kernel.arguments(extents, counter);

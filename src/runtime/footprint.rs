@@ -1,6 +1,6 @@
 //! The memory that a plan takes while it runs, found by walking its steps and running none.
 
-use super::Execution;
+use super::{Execution, library};
 use crate::fuse::BufferId;
 use crate::plan::Step;
 
@@ -90,6 +90,11 @@ impl Tally<'_> {
                         }
                     };
                     self.peak = self.peak.max(self.now + scratch as u128);
+                }
+                Step::Call(call) => {
+                    call.buffers.iter().for_each(|id| self.allocate(*id));
+                    let (each, at_once) = library::scratch(call, &bindings.extents, threads);
+                    self.peak = self.peak.max(self.now + rounded(each) as u128 * at_once as u128);
                 }
                 // From its second step on, a loop holds its initial, its current and its next state.
                 Step::Loop(inner) => {

@@ -10,6 +10,7 @@ mod execute;
 mod footprint;
 pub mod gpu;
 pub mod host;
+mod library;
 pub mod simulator;
 pub mod store;
 

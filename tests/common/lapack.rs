@@ -2,6 +2,8 @@
 
 #![allow(dead_code, reason = "each test binary uses its own share")]
 
+use std::cell::Cell;
+
 use fusemat::ndarray::ArrayD;
 use fusemat::{Device, FailureKind, Real, Status};
 
@@ -18,11 +20,23 @@ pub fn on_devices(test: impl FnMut(&Device, &str)) {
 /// Calls `test` wherever it is worth the time for matrices of order `n`. Order 3 gets every setting. The
 /// interpreter runs the same loops as the CPU, far more slowly, and gets the small orders.
 pub fn at_order(n: usize, mut test: impl FnMut(&Device, &str)) {
+    if LIBRARY_ALONE.get() {
+        return test(&fusemat::internals::library_from(16), "the library");
+    }
     if n == 3 {
         return everywhere(test);
     }
     let affordable = devices().iter().filter(|(name, _)| n <= 12 || *name != "interpreter");
     affordable.for_each(|(name, device)| test(device, name));
+}
+
+thread_local!(static LIBRARY_ALONE: Cell<bool> = const { Cell::new(false) });
+
+/// Runs `tests` with [`at_order`] narrowed to a CPU that calls the library from order 16, where a test is quick.
+pub fn through_the_library(tests: impl FnOnce()) {
+    LIBRARY_ALONE.set(true);
+    tests();
+    LIBRARY_ALONE.set(false);
 }
 
 /// The matrix as `T` holds it.

@@ -107,6 +107,12 @@ impl Core {
         self.band == Band::diagonal(0)
     }
 
+    /// Whether this is square, and its band is all of one triangle.
+    pub fn is_triangle(self) -> bool {
+        let lower = self.densified().cholesky_factor();
+        self.rows == self.cols && (self == lower || self == lower.t())
+    }
+
     /// Whether this is 1×1.
     pub fn is_scalar(self) -> bool {
         (self.rows, self.cols) == (1, 1)

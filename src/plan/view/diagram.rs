@@ -80,7 +80,7 @@ impl Diagram {
 
 fn node(program: &Program, id: Id, sources: Vec<usize>) -> Node {
     let term = &program[id];
-    let operation = match &term.op {
+    let operation = match term.op.bare() {
         Op::Input(_) => program.name(id),
         Op::Constant { slot, .. } => format!("c{slot}"),
         Op::Fill { bits, .. } => format!("{:?}", f64::from_bits(*bits)),

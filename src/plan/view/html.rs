@@ -68,17 +68,15 @@ fn program(f: &mut fmt::Formatter<'_>, stage: &str, program: &Program) -> fmt::R
 
 /// What a click on a kernel shows.
 fn panel(f: &mut fmt::Formatter<'_>, position: usize, kernel: &Kernel) -> fmt::Result {
-    let code = &kernel.generated.code;
-    let signature = &code.function.signature;
     writeln!(
         f,
         "<article id=\"kernel-{position}\"><h3>Kernel {position}, <code>{}</code></h3>",
-        Text(&signature.name)
+        Text(kernel.name())
     )?;
     let (flops, bytes) = (metric(kernel.flops(), "flop"), metric(kernel.bytes(), "B"));
-    let (mapping, boundary) = (Text(&code.schedule.mapping), Text(kernel.boundary));
+    let (mapping, boundary) = (Text(kernel.workers()), Text(kernel.boundary));
     writeln!(f, "<p>{flops} and {bytes}, with {mapping}. It ends because {boundary}.</p>")?;
-    writeln!(f, "<pre class=\"formulas\">{}</pre>", Text(signature.header.join("\n")))?;
-    writeln!(f, "{}", Svg(Diagram::of_program(&kernel.generated.group.program)))?;
+    writeln!(f, "<pre class=\"formulas\">{}</pre>", Text(kernel.program().formulas().join("\n")))?;
+    writeln!(f, "{}", Svg(Diagram::of_program(kernel.program())))?;
     writeln!(f, "<pre class=\"source\">{}</pre></article>", Text(kernel.source()))
 }

@@ -1,0 +1,141 @@
+//! Matrices in the caller's memory, and copies from one layout to another.
+
+use faer::dyn_stack::MemStack;
+use faer::linalg::temp_mat_uninit;
+use faer::mat::AsMatMut;
+use faer::prelude::ReborrowMut;
+use faer::{MatMut, MatRef};
+
+use crate::{Real, Threads};
+
+/// A transposing copy moves square tiles of this side, so that it uses all of each cache line that it touches.
+const TILE: usize = 16;
+/// The most entries that one task copies.
+const TASK_ENTRIES: usize = 1 << 16;
+
+/// Where one matrix lies.
+#[derive(Clone, Copy, Debug)]
+pub struct Matrix {
+    /// Entry (0, 0).
+    pub start: *mut u8,
+    /// 4 or 8.
+    pub entry_bytes: usize,
+    /// Rows and columns.
+    pub shape: [usize; 2],
+    /// From one row to the next and from one column to the next, in entries.
+    pub strides: [isize; 2],
+}
+
+impl Matrix {
+    /// Copies the entries of `from`.
+    ///
+    /// # Safety
+    /// The two must have one shape and type and lie apart. This one must be writable, and `from` readable.
+    pub unsafe fn copy_from(self, from: Matrix, threads: Threads) {
+        // SAFETY: by this function's contract. Every pattern of bits is a float, and a copy keeps it.
+        unsafe {
+            match self.entry_bytes {
+                4 => copy::<f32>(self.view_mut(), from.view(), threads),
+                _ => copy::<f64>(self.view_mut(), from.view(), threads),
+            }
+        }
+    }
+
+    /// # Safety
+    /// The entries must be `T`s that nothing writes during `'a`.
+    pub(crate) unsafe fn view<'a, T>(self) -> MatRef<'a, T> {
+        let ([rows, cols], [down, across]) = (self.shape, self.telling_strides());
+        // SAFETY: by this function's contract.
+        unsafe { MatRef::from_raw_parts(self.start.cast(), rows, cols, down, across) }
+    }
+
+    /// # Safety
+    /// The entries must be distinct `T`s that nothing else uses during `'a`.
+    pub(crate) unsafe fn view_mut<'a, T>(self) -> MatMut<'a, T> {
+        let ([rows, cols], [down, across]) = (self.shape, self.telling_strides());
+        // SAFETY: by this function's contract.
+        unsafe { MatMut::from_raw_parts_mut(self.start.cast(), rows, cols, down, across) }
+    }
+
+    /// An axis of length 1 may have any stride, and 1 lets it count as contiguous.
+    fn telling_strides(self) -> [isize; 2] {
+        [0, 1].map(|axis| if self.shape[axis] == 1 { 1 } else { self.strides[axis] })
+    }
+}
+
+/// An unwritten matrix that lies by columns, and the rest of the stack.
+pub(crate) fn temporary<T: Real>(
+    rows: usize,
+    cols: usize,
+    stack: &mut MemStack,
+) -> (impl AsMatMut<T = T, Rows = usize, Cols = usize>, &mut MemStack) {
+    // SAFETY: a float needs no drop, and callers write each entry before they read it.
+    unsafe { temp_mat_uninit::<T, _, _>(rows, cols, stack) }
+}
+
+pub(crate) fn copy<T: Real>(to: MatMut<T>, from: MatRef<T>, threads: Threads) {
+    assert_eq!(to.shape(), from.shape());
+    let (rows, cols) = to.shape();
+    if to.col_stride().abs() > to.row_stride().abs() || cols == 1 && rows > 1 {
+        return copy(to.transpose_mut(), from.transpose(), threads);
+    }
+    if rows * cols > TASK_ENTRIES && rows >= 2 * TILE {
+        let half = (rows / 2).next_multiple_of(TILE);
+        let (to, from) = (to.split_at_row_mut(half), from.split_at_row(half));
+        return threads.join(|| copy(to.0, from.0, threads), || copy(to.1, from.1, threads));
+    }
+    if (to.col_stride(), from.col_stride()) == (1, 1) {
+        // SAFETY: both rows are contiguous and of this length, and a mutable view overlaps no other.
+        let row = |i| unsafe { from.ptr_at(i, 0).copy_to_nonoverlapping(to.ptr_at(i, 0).cast_mut(), cols) };
+        return (0..rows).for_each(row);
+    }
+    for first in (0..cols).step_by(TILE) {
+        for i in 0..rows {
+            let (target, source) = (to.ptr_at(i, first).cast_mut(), from.ptr_at(i, first));
+            // SAFETY: `j` stays within the row, in both matrices.
+            let entry = |j: usize| unsafe {
+                let value = source.offset(j as isize * from.col_stride()).read();
+                target.offset(j as isize * to.col_stride()).write(value);
+            };
+            // A constant count lets the loop be unrolled.
+            if first + TILE <= cols { (0..TILE).for_each(entry) } else { (0..cols - first).for_each(entry) }
+        }
+    }
+}
+
+/// Writes the lower triangle of a square matrix, with zeros above it.
+pub(crate) fn copy_lower<T: Real>(mut to: MatMut<T>, from: MatRef<T>, threads: Threads) {
+    cover_lower(to.rb_mut(), from, threads);
+    zero_upper(to);
+}
+
+/// Copies the lower triangle of a square matrix, and some entries above it.
+pub(crate) fn cover_lower<T: Real>(mut to: MatMut<T>, from: MatRef<T>, threads: Threads) {
+    let n = to.ncols();
+    for first in (0..n).step_by(2 * TILE) {
+        let strip = first..n.min(first + 2 * TILE);
+        copy(to.rb_mut().get_mut(first.., strip.clone()), from.get(first.., strip), threads);
+    }
+}
+
+pub(crate) fn zero_upper<T: Real>(mut a: MatMut<T>) {
+    for j in 1..a.ncols() {
+        fill(a.rb_mut().get_mut(..j, j..j + 1), T::zero());
+    }
+}
+
+/// Copies the lower triangle of a square matrix over the upper.
+pub(crate) fn mirror<T: Real>(mut a: MatMut<T>, threads: Threads) {
+    let n = a.ncols();
+    if n <= TILE {
+        return (0..n).for_each(|i| (0..i).for_each(|j| a[(j, i)] = a[(i, j)]));
+    }
+    let (first, above, below, second) = a.split_at_mut(n / 2, n / 2);
+    copy(above, below.as_ref().transpose(), threads);
+    mirror(first, threads);
+    mirror(second, threads);
+}
+
+pub(crate) fn fill<T: Real>(mut a: MatMut<T>, value: T) {
+    a.fill(value);
+}
