@@ -48,7 +48,7 @@ pub(super) fn eliminate(b: &mut Builder, schedule: &Schedule, a: Matrix, x: Arra
         let first =
             if n <= (2 * schedule.lanes).clamp(TRADED_ROWS, 2 * TRADED_ROWS) { 0 } else { n - TRADED_ROWS };
         panels(b, schedule, (a.array, first), Purpose::Apply(x));
-        (first..n - 1).for_each(|k| eliminate_by_trades(b, a.array, x, k));
+        (first + 1..n).for_each(|next| eliminate_by_trades(b, a.array, x, next - 1));
     } else {
         panels(b, schedule, (a.array, a.core.rows), Purpose::Apply(x));
     }
