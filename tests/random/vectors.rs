@@ -121,6 +121,8 @@ impl<T: Real> Draw<T> {
                     6 => step!(self, [a] => a.det(), number(determinant(a))),
                     7 => step!(self, [a] => { let (sign, log) = a.slogdet(); sign + log },
                         number(determinant(a).signum() + determinant(a).abs().ln())),
+                    // A failure of `a` itself would choose the other side.
+                    _ if a.plain.failures.iter().any(|kinds| *kinds != 0) => None,
                     _ => step!(self, [a] => a.inv().failed().select(a.sum(), a.inv().trace()),
                         number(solve(a, &Dense::identity(n, n))?.trace())),
                 }
