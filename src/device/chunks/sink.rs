@@ -12,6 +12,8 @@ use crate::runtime::host::{Block, Pool, out_of_memory};
 /// A failure code for each system, unless none has failed.
 pub type Codes = Option<Vec<u8>>;
 
+type Stored = Arc<dyn Data>;
+
 /// Fills some bytes from a result, wherever that lies.
 pub(super) type Read<'a> = &'a dyn Fn(&dyn Data, &mut [MaybeUninit<u8>]) -> Result<()>;
 
@@ -71,11 +73,11 @@ impl Kept {
     }
 
     /// Its storage and its status, as data.
-    pub fn into_data(self) -> Result<(Arc<dyn Data>, Option<Arc<dyn Data>>)> {
+    pub fn into_data(self) -> Result<(Stored, Option<Stored>)> {
         let status = self.codes.map(|codes| {
             let mut block = Pool::default().allocate(codes.len())?;
             block.bytes_mut().write_copy_of_slice(&codes);
-            Ok(Arc::new(block) as Arc<dyn Data>)
+            Ok(Arc::new(block) as Stored)
         });
         Ok((Arc::new(self.block), status.transpose()?))
     }
@@ -130,7 +132,7 @@ impl<'a> Sink<'a> {
         read: Read,
     ) -> Result<()> {
         let (ty, mut window) = (&self.value.ty, window.clone());
-        self.axes.iter().for_each(|axis| drop(window.0.remove(*axis)));
+        self.axes.iter().for_each(|axis| _ = window.0.remove(*axis));
         let system = window.first(&ty.batch);
         let first = system * ty.core.stored();
         match &mut self.entries {

@@ -156,12 +156,11 @@ impl<D: Driver> Data for Block<D> {
 
     fn read(&self, into: &mut [MaybeUninit<u8>]) -> Result<()> {
         assert_eq!(into.len(), self.len);
-        // SAFETY: the block is of this length.
         if into.is_empty() {
-            Ok(())
-        } else {
-            unsafe { self.pool.driver.download(Lane::Queue, self.address(), into) }
+            return Ok(());
         }
+        // SAFETY: the block is of this length.
+        unsafe { self.pool.driver.download(Lane::Queue, self.address(), into) }
     }
 }
 

@@ -150,11 +150,10 @@ impl<D: Driver> Conveyor for Gpu<D> {
     }
 
     unsafe fn download(&self, block: &dyn Data, into: &mut [MaybeUninit<u8>]) -> Result<()> {
-        // SAFETY: by this function's contract.
         if into.is_empty() {
-            Ok(())
-        } else {
-            unsafe { self.driver.download(Lane::Beside, block.address(), into) }
+            return Ok(());
         }
+        // SAFETY: by this function's contract.
+        unsafe { self.driver.download(Lane::Beside, block.address(), into) }
     }
 }
