@@ -54,10 +54,12 @@ impl Op {
             }
             _ => {}
         }
-        Ok(Type {
-            batch,
-            core: self.core(&operands.iter().map(|ty| ty.core).collect::<smallvec::SmallVec<[_; 3]>>())?,
-        })
+        let core = match *operands {
+            [x] => self.core(&[x.core]),
+            [x, y] => self.core(&[x.core, y.core]),
+            _ => self.core(&operands.iter().map(|ty| ty.core).collect::<Vec<_>>()),
+        }?;
+        Ok(Type { batch, core })
     }
 
     fn core(&self, operands: &[Core]) -> Result<Core> {

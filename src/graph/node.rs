@@ -27,13 +27,25 @@ pub enum Payload {
 impl Node {
     /// Applies an operation, or says what is wrong with its operands.
     pub fn new(op: Op, operands: SmallVec<[Arc<Node>; 2]>) -> Result<Node> {
-        let ty = op.infer(&operands.iter().map(|node| &node.ty).collect::<SmallVec<[_; 3]>>())?;
-        let known: SmallVec<[_; 3]> = operands.iter().map(|node| (&node.ty, node.facts)).collect();
-        let facts = Facts::infer(&op, &ty, &known);
-        drop(known);
+        // The usual numbers of operands need no list, which would cost as much as the inference.
+        let (ty, facts) = match &operands[..] {
+            [x] => Node::infer(&op, &[&x.ty], &[(&x.ty, x.facts)]),
+            [x, y] => Node::infer(&op, &[&x.ty, &y.ty], &[(&x.ty, x.facts), (&y.ty, y.facts)]),
+            _ => {
+                let (types, known): (Vec<_>, Vec<_>) =
+                    operands.iter().map(|x| (&x.ty, (&x.ty, x.facts))).unzip();
+                Node::infer(&op, &types, &known)
+            }
+        }?;
         let mut node = Node { op, operands, ty, facts, payload: Payload::None };
         node.facts = Facts::of_constant_diagonals(&node).map_or(facts, |proved| facts.and(proved));
         Ok(node)
+    }
+
+    fn infer(op: &Op, types: &[&Type], known: &[(&Type, Facts)]) -> Result<(Type, Facts)> {
+        let ty = op.infer(types)?;
+        let facts = Facts::infer(op, &ty, known);
+        Ok((ty, facts))
     }
 
     pub fn leaf(leaf: Leaf, ty: Type, facts: Facts) -> Node {
@@ -71,9 +83,11 @@ impl Node {
 impl Drop for Node {
     fn drop(&mut self) {
         let mut orphans = std::mem::take(&mut self.operands);
-        while let Some(operand) = orphans.pop() {
-            if let Some(mut node) = Arc::into_inner(operand) {
-                orphans.append(&mut node.operands);
+        while let Some(mut operand) = orphans.pop() {
+            if let Some(node) = Arc::get_mut(&mut operand) {
+                while let Some(orphan) = node.operands.pop() {
+                    orphans.push(orphan);
+                }
             }
         }
     }

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::panic::Location;
 use std::sync::Arc;
 
-use smallvec::smallvec;
+use smallvec::{SmallVec, smallvec};
 
 use super::Tensor;
 use crate::graph::{Batch, Extent, MAX_AXES, Node, Op, Payload, Type};
@@ -50,11 +50,16 @@ impl<'a> Call<'a> {
 
     /// Applies `op` to values that the call has derived. A mistake still shows what the user passed.
     pub(crate) fn step(self, op: Op, operands: &[&Value]) -> Value {
-        let nodes = operands.iter().map(|operand| operand.node.clone()).collect::<Result<_>>();
-        match nodes.map(|nodes| Node::new(op, nodes)) {
-            Ok(Ok(node)) => self.admit(node),
-            Ok(Err(fault)) => self.mistake(fault.kind(), fault),
-            Err(earlier) => Value { node: Err(earlier), rank: 2 },
+        let mut nodes = SmallVec::new();
+        for operand in operands {
+            match &operand.node {
+                Ok(node) => nodes.push(node.clone()),
+                Err(earlier) => return Value { node: Err(earlier.clone()), rank: 2 },
+            }
+        }
+        match Node::new(op, nodes) {
+            Ok(node) => self.admit(node),
+            Err(fault) => self.mistake(fault.kind(), fault),
         }
     }
 
