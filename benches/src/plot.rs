@@ -40,6 +40,7 @@ impl Plot {
             chart
                 .caption(&self.title, ("sans-serif", 20))
                 .margin(12)
+                .margin_right(40)
                 .x_label_area_size(44)
                 .y_label_area_size(64);
             let mut chart = chart.build_cartesian_2d(xs, ys)?;
@@ -71,7 +72,11 @@ fn axis(values: &[f64], room: f64) -> Option<WithKeyPoints<LogCoord<f64>>> {
     let least = values.iter().copied().reduce(f64::min)? / 1.15;
     let most = values.iter().copied().reduce(f64::max)? * 1.15;
     let range = least..most * (most / least).powf(room);
-    let steps: &[f64] = if range.end / least > 1e3 { &[1.0] } else { &[1.0, 2.0, 3.0, 5.0] };
+    let steps: &[f64] = match range.end / least {
+        ..20.0 => &[1.0, 1.5, 2.0, 3.0, 5.0, 7.0],
+        ..1e3 => &[1.0, 2.0, 5.0],
+        _ => &[1.0],
+    };
     let ticks = (-4..10).flat_map(|power| steps.iter().map(move |step| step * 10f64.powi(power)));
     let ticks = ticks.filter(|tick| range.contains(tick)).collect();
     Some(range.log_scale().with_key_points(ticks))

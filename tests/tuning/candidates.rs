@@ -13,7 +13,7 @@ fn programs<T: Real>(n: usize) -> Vec<(&'static str, Vector<T>)> {
     let (b, long): (Vector<T>, Vector<T>) =
         (tensor(&random(3, systems, n, 1)), tensor(&random(4, 2, 1000 * n, 1)));
     let band = Matrix::tridiagonal(&b, &(&b + T::from(4).unwrap()), &b.abs());
-    let cg = krylov::cg(&s, &b, &krylov::Settings::new().tolerance(0.0).max_iterations(3));
+    let cg = krylov::cg(&s, &b, &krylov::Settings::new().tolerance(0.0).max_iterations(2));
     vec![
         ("solve", a.solve(&b)),
         ("two solves", a.t().solve(&a.solve(&b))),
