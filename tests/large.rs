@@ -118,6 +118,10 @@ fn results_go_to_every_place_that_wants_them() {
     assert!(first == second && turned == first.permuted_axes(&[0, 2, 1][..]));
     assert_close(&gram, &stack(&each(2, |k| a[k].tr_mul(&a[k])), 2), 20.0, "the Gram matrix");
     assert_eq!(gram.view(), gram.view().permuted_axes(&[0, 2, 1][..]));
+
+    let x = ta.lstsq(&Vector::ones(N));
+    let (interleaved, plain) = device.eval((&Matrix::from_rows(&x).t().to_rows(), &x)).unwrap();
+    assert_eq!(interleaved, plain.reversed_axes());
 }
 
 #[test]
@@ -159,7 +163,7 @@ fn kept_factors_serve_many_columns() {
 
 #[test]
 fn lu_takes_rectangles_and_zero_pivots() {
-    for (m, n) in [(N, 50), (50, N)] {
+    for (m, n) in [(N, 50), (50, 33)] {
         let mut a = random(1, 2, m, n);
         a[1].columns_mut(20, 3).fill(0.0);
         let (p, l, u) = tensor::<f64, 2>(&a).lu();

@@ -76,7 +76,7 @@ pub(crate) fn temporary<T: Real>(
 pub(crate) fn copy<T: Real>(to: MatMut<T>, from: MatRef<T>, threads: Threads) {
     assert_eq!(to.shape(), from.shape());
     let (rows, cols) = to.shape();
-    if to.col_stride().abs() > to.row_stride().abs() || cols == 1 && rows > 1 {
+    if rows > 1 && (cols == 1 || to.col_stride().abs() > to.row_stride().abs()) {
         return copy(to.transpose_mut(), from.transpose(), threads);
     }
     if rows * cols > TASK_ENTRIES && rows >= 2 * TILE {
