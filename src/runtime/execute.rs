@@ -14,7 +14,7 @@ use crate::plan::{Blueprint, Launch, LibraryCall, Step};
 use crate::{Error, ErrorKind, Result};
 
 /// Asking a GPU whether a loop is done drains its queue, so a loop that idles is asked only this often.
-const POLL_STEPS: i64 = 8;
+pub(super) const POLL_STEPS: i64 = 8;
 
 /// A plan, its data and its device.
 pub struct Execution<'a> {

@@ -1,5 +1,6 @@
 //! The memory that a plan takes while it runs, found by walking its steps and running none.
 
+use super::execute::POLL_STEPS;
 use super::{Execution, library};
 use crate::fuse::BufferId;
 use crate::plan::Step;
@@ -99,13 +100,15 @@ impl Tally<'_> {
                 // From its second step on, a loop holds its initial, its current and its next state.
                 Step::Loop(inner) => {
                     inner.states.iter().for_each(|state| self.allocate(state.current));
-                    // One that idles keeps the next state's buffers from step to step.
-                    inner
-                        .states
-                        .iter()
-                        .filter(|_| inner.idles.is_some())
-                        .for_each(|state| self.allocate(state.next));
+                    // One that idles keeps the next state's buffers from step to step, and each mask until it polls.
+                    let mut masks = 0;
+                    if inner.idles.is_some() {
+                        inner.states.iter().for_each(|state| self.allocate(state.next));
+                        masks = self.bytes(inner.states[0].next) as u128 * POLL_STEPS as u128;
+                    }
+                    self.now += masks;
                     self.steps(&inner.body);
+                    self.now -= masks;
                     inner.states.iter().for_each(|state| self.release(state.next));
                 }
                 Step::Release(id) => self.release(*id),

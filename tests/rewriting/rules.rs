@@ -43,7 +43,7 @@ fn cases() -> Vec<(&'static str, M, M)> {
         ("solve", a.inv().dot(&x), a.inv() * &b),
         ("solve-transposed", x.t().dot(&a.inv()), a.inv().dot(&x)),
         ("definite-solve", (&s + &i).solve(&x), (&s * 9.0 - &i).solve(&x)),
-        ("dominant-solve", (-t.assume(Structure::DiagonallyDominant)).solve(&x), (-&t).solve(&x)),
+        ("dominant-solve", t.assume(Structure::DiagonallyDominant).dot(&i).solve(&x), t.dot(&i).solve(&x)),
         ("cholesky-halves", chain(&[&b.t(), &s.inv(), &b]), chain(&[&b.t(), &symmetric.inv(), &b])),
         ("explicit-inverse", (g.definite("S", 5) + g.eye(5)).inv(), (&s + &i).solve(&x)),
         ("inverse-of-product", a.dot(&b).solve(&x), wide.dot(&tall).solve(&wide)),

@@ -81,7 +81,7 @@ fn panel<T: Real>(mut columns: MatMut<T>) -> [usize; NARROW] {
     vectorised(
         #[inline(always)]
         || {
-            for k in 0..columns.nrows() {
+            for (k, chosen) in pivots.iter_mut().enumerate().take(columns.nrows()) {
                 let (column, l) = vector::row_beside(columns.rb_mut(), k, 0..k);
                 let (u, rest) = column.split_at_mut(k);
                 for j in 0..k {
@@ -95,7 +95,7 @@ fn panel<T: Real>(mut columns: MatMut<T>) -> [usize; NARROW] {
                 let largest = vector::largest(rest);
                 let p = rest.iter().position(|entry| entry.abs() == largest).unwrap_or(0);
                 let pivot = rest[p];
-                pivots[k] = k + p;
+                *chosen = k + p;
                 for j in 0..columns.nrows() {
                     vector::row_mut(columns.rb_mut(), j).swap(k, k + p);
                 }
