@@ -16,7 +16,7 @@ mod emit;
 pub mod interpret;
 
 pub use mapping::Launch;
-pub use schedule::{Mapping, Schedule, Target};
+pub use schedule::{Mapping, Processor, Schedule, Target};
 
 use ir::{loops, team};
 use schedule::{Fields, Space};

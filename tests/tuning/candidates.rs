@@ -1,6 +1,7 @@
 //! A stored schedule is used unchecked, so every schedule that a kernel admits must give its answer.
 
 use fusemat::internals::tuning::{impose, wander};
+use fusemat::ndarray::ArrayViewMutD;
 use fusemat::{Device, Matrix, Real, Structure, Vector, internals, krylov};
 
 use crate::common::{assert_close, definite, needing_pivots, random, tensor};
@@ -56,6 +57,33 @@ fn random_schedules_give_the_same_answers() {
     try_schedules::<f64>(&Device::cpu(), 6, 3, |name| name == "solve");
     if cfg!(target_os = "linux") {
         try_schedules::<f64>(&Device::simulator(), 9, 2, |name| name == "solve");
+    }
+}
+
+#[test]
+fn streaming_stores_change_no_bit() {
+    let (s, long): (Matrix<f64>, Matrix<f64>) =
+        (tensor(&definite(1, 37, 5)), tensor(&random(2, 1, 70_001, 1)));
+    for x in [s.cholesky(), &long / long.sum()] {
+        let [cached, streamed] = ["cached", "streaming"].map(|stores| {
+            let device = Device::cpu();
+            impose(&device, &x, &vec![("stores".into(), stores.into())]).unwrap();
+            let plan = device.plan(&x).unwrap();
+            assert_eq!(
+                plan.kernels().iter().any(|kernel| kernel.source().contains("stream(")),
+                stores != "cached"
+            );
+            // Only one of two neighbouring starts is aligned for such a store.
+            [0, 1].map(|start| {
+                let shape = x.shape().unwrap();
+                let mut entries = vec![0.0; start + shape.iter().product::<usize>()];
+                device
+                    .eval_into(&x, ArrayViewMutD::from_shape(shape, &mut entries[start..]).unwrap())
+                    .unwrap();
+                entries
+            })
+        });
+        assert_eq!(cached, streamed);
     }
 }
 

@@ -10,9 +10,11 @@ use crate::ir::{Binary, Builder, Counter, Index};
 use crate::schedule::Formulation;
 use crate::{Mapping, Schedule};
 
-/// With a lane per system, the last so many rows are eliminated by trades. So is a whole matrix of up to twice
-/// that order, if it has no more rows than following each lane would cost blends.
-const TRADED_ROWS: usize = 8;
+/// With a lane per system, the last rows are eliminated by trades. Those cost a pass for each row, where a swap
+/// costs a dearer one for each lane. These are the fewest and the most such rows.
+const TRADED_ROWS: (usize, usize) = (8, 16);
+/// Fewer steps than this do not repay the loops of a panel.
+const FEWEST_PANEL_STEPS: usize = 5;
 
 /// What the row swaps and multipliers are for.
 #[derive(Clone, Copy)]
@@ -44,9 +46,8 @@ pub(super) fn eliminate(b: &mut Builder, schedule: &Schedule, a: Matrix, x: Arra
     b.comment("LU with partial pivoting, applied to the right-hand side as it goes");
     if schedule.mapping == Mapping::Lanes {
         // The first steps go by panels, until what remains is small.
-        let n = a.core.rows;
-        let first =
-            if n <= (2 * schedule.lanes).clamp(TRADED_ROWS, 2 * TRADED_ROWS) { 0 } else { n - TRADED_ROWS };
+        let (n, traded) = (a.core.rows, (3 * schedule.lanes / 2).clamp(TRADED_ROWS.0, TRADED_ROWS.1));
+        let first = if n < traded + FEWEST_PANEL_STEPS { 0 } else { n - traded };
         panels(b, schedule, (a.array, first), Purpose::Apply(x));
         (first + 1..n).for_each(|next| eliminate_by_trades(b, a.array, x, next - 1));
     } else {

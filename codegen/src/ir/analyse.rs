@@ -154,4 +154,10 @@ impl Kernel {
     pub fn is_global(&self, array: Array) -> bool {
         self.arrays[array.id].window.is_some()
     }
+
+    /// Whether an array is a window on an output.
+    pub(crate) fn is_written(&self, array: Array) -> bool {
+        let window = self.arrays[array.id].window.as_ref();
+        window.is_some_and(|window| self.signature.buffers[window.buffer].written)
+    }
 }

@@ -64,7 +64,7 @@ impl Space {
     pub fn of(kernel: &Kernel, target: Target, systems: u64) -> Space {
         let default = Schedule::choose(kernel, target, systems);
         let (on_cpu, teams) = match target {
-            Target::Cpu { vector_bytes, .. } => (true, cpu_teams(kernel, vector_bytes, systems)),
+            Target::Cpu(processor) => (true, cpu_teams(kernel, processor.vector_bytes, systems)),
             Target::Cuda { .. } => (false, gpu_teams(kernel, &default)),
         };
         Space { default, on_cpu, fixed: kernel.fixed.is_some(), teams }

@@ -1,6 +1,6 @@
 //! The default schedule on a CPU. The thresholds come from the sweep in `benches`.
 
-use super::{Mapping, Schedule};
+use super::{Mapping, Processor, Schedule, Stores};
 use crate::ir::analyse::{accesses, statements};
 use crate::ir::team::{Array, Kernel, Stmt};
 
@@ -30,7 +30,13 @@ const TINY_ENTRIES: usize = 16;
 /// A batch of this many systems repays the longer build of a kernel with two tiles.
 const MANY_SYSTEMS: u64 = 4096;
 
-pub(super) fn choose(kernel: &Kernel, vector_bytes: usize, registers: usize, systems: u64) -> Schedule {
+/// Up to this order, pivoting and sweeps wait on their comparisons, and a whole register fills more of each wait.
+const WAITING_ORDER: usize = 16;
+/// Vectors that take this much together have left the last cache by the time that anything reads them.
+const STREAMED_BYTES: usize = 32 << 20;
+
+pub(super) fn choose(kernel: &Kernel, processor: Processor, systems: u64) -> Schedule {
+    let Processor { vector_bytes, registers, halves, streams } = processor;
     let arrays = || kernel.arrays.iter().map(|decl| decl.array);
     let order = arrays().map(|a| a.rows.min(a.cols)).max().unwrap_or(0);
     let row = arrays().map(|a| if a.cols == 1 { a.rows } else { a.cols }).max().unwrap_or(0);
@@ -44,24 +50,43 @@ pub(super) fn choose(kernel: &Kernel, vector_bytes: usize, registers: usize, sys
         && tile <= TILE_BYTES
         && (recurs || row < LONG_ROW)
         && !rereads(kernel, |a| a.rows.min(a.cols) >= 2 * lanes && a.entries() * vector_bytes >= L1_BYTES);
-    let panel = if across && order <= NARROW_PANEL_ORDER { 4 } else { 8 };
+    // Half a tile is as fast to compute with, is cheaper to swap and transpose, and stays in a nearer cache.
+    let halved = across && halves && !(order <= WAITING_ORDER && searches(&kernel.body));
+    let panel = if halved || across && order <= NARROW_PANEL_ORDER { 4 } else { 8 };
     let small = order <= UNROLLED_ORDER && arrays().all(|a| a.rows.max(a.cols) <= LONG_ROW / 2);
     let tiny = recurs && systems >= MANY_SYSTEMS && arrays().all(|a| a.entries() <= TINY_ENTRIES);
 
     Schedule {
         mapping: if across { Mapping::Lanes } else { Mapping::Within },
-        lanes,
+        lanes: if halved { lanes / 2 } else { lanes },
         tiles: if across && tiny && registers >= 32 { 2 } else { 1 },
         unroll: if across && small { UNROLL_WHOLE } else { UNROLL_TILE },
         accumulators: registers / 2,
         panel: if order > UNBLOCKED_ORDER { panel } else { 0 },
-        prefetch: 4096,
+        prefetch: match (streams, kernel.parts) {
+            (true, Some(_)) => 0,
+            (true, None) => 1024,
+            (false, _) => 4096,
+        },
+        stores: if streams && writes_long_vectors(kernel) { Stores::Streaming } else { Stores::Cached },
         ..Schedule::plain()
     }
 }
 
 fn recurs(block: &[Stmt]) -> bool {
     statements(block).iter().any(|stmt| matches!(stmt, Stmt::For { .. }))
+}
+
+/// Whether it looks for pivots, or repeats until it has converged.
+fn searches(block: &[Stmt]) -> bool {
+    statements(block).iter().any(|stmt| matches!(stmt, Stmt::ArgMax { .. } | Stmt::Repeat { .. }))
+}
+
+fn writes_long_vectors(kernel: &Kernel) -> bool {
+    let written = kernel.arrays.iter().filter(|decl| kernel.is_written(decl.array)).map(|decl| decl.array);
+    kernel.parts.is_some()
+        && written.clone().all(|array| array.cols == 1)
+        && written.fold(0usize, |sum, array| sum.saturating_add(array.bytes())) >= STREAMED_BYTES
 }
 
 /// Whether a loop of the user's, such as a Krylov solver, reads a `large` array at every step and factors nothing.

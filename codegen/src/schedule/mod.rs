@@ -16,17 +16,25 @@ use crate::ir::team::Kernel;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Target {
     /// A CPU with SIMD registers.
-    Cpu {
-        /// The width of a register.
-        vector_bytes: usize,
-        /// How many there are.
-        registers: usize,
-    },
+    Cpu(Processor),
     /// An NVIDIA GPU.
     Cuda {
         /// The compute capability: 90 for `sm_90`.
         arch: u32,
     },
+}
+
+/// What the default schedules ask of a CPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Processor {
+    /// The width of a register.
+    pub vector_bytes: usize,
+    /// How many there are.
+    pub registers: usize,
+    /// Whether it works on a register in two halves, so that vectors of half the width are as fast.
+    pub halves: bool,
+    /// Whether its own prefetcher outruns a program's on straight runs, and streaming stores are faster than others.
+    pub streams: bool,
 }
 
 /// What a worker of the team is.
@@ -133,7 +141,7 @@ impl Schedule {
     /// The default for a kernel written to the plain schedule and a batch of about `systems`.
     pub fn choose(kernel: &Kernel, target: Target, systems: u64) -> Schedule {
         match target {
-            Target::Cpu { vector_bytes, registers } => cpu::choose(kernel, vector_bytes, registers, systems),
+            Target::Cpu(processor) => cpu::choose(kernel, processor, systems),
             Target::Cuda { arch } => gpu::choose(kernel, arch, systems),
         }
     }

@@ -102,15 +102,7 @@ impl Backend for Cpu {
     }
 
     fn target(&self) -> Target {
-        #[cfg(target_arch = "x86_64")]
-        let (vector_bytes, registers) = match () {
-            _ if is_x86_feature_detected!("avx512dq") => (64, 32),
-            _ if is_x86_feature_detected!("avx2") => (32, 16),
-            _ => (16, 16),
-        };
-        #[cfg(not(target_arch = "x86_64"))]
-        let (vector_bytes, registers) = (16, 32);
-        Target::Cpu { vector_bytes, registers }
+        Target::Cpu(model::processor())
     }
 
     fn hardware(&self) -> Option<String> {

@@ -1,4 +1,7 @@
-//! Which kind of CPU this is, so that machines that share a home directory do not share tuned schedules.
+//! Which kind of CPU this is: for the default schedules, and so that machines that share a home directory do not
+//! share tuned ones.
+
+use fusemat_codegen::Processor;
 
 /// Linux's fields that tell processors apart, on x86-64 and on Arm. A virtual machine's model name alone may not.
 const FIELDS: [&str; 5] = ["model name", "cpu family", "model", "CPU implementer", "CPU part"];
@@ -16,4 +19,32 @@ pub(super) fn describe() -> String {
         Some(value.trim())
     };
     [std::env::consts::ARCH].into_iter().chain(FIELDS.iter().filter_map(field)).collect::<Vec<_>>().join(", ")
+}
+
+#[cfg(target_arch = "x86_64")]
+pub(super) fn processor() -> Processor {
+    use std::arch::x86_64::__cpuid;
+    use std::sync::LazyLock;
+
+    const FIRST_ZEN: u32 = 0x17;
+    /// Also Zen 3, which has no AVX-512.
+    const ZEN_4: u32 = 0x19;
+    // A virtual machine takes microseconds to answer `cpuid`.
+    static AMD_FAMILY: LazyLock<Option<u32>> = LazyLock::new(|| {
+        let version = __cpuid(1).eax;
+        (__cpuid(0).ebx.to_le_bytes() == *b"Auth").then_some((version >> 8 & 0xf) + (version >> 20 & 0xff))
+    });
+
+    let (vector_bytes, registers) = match () {
+        _ if is_x86_feature_detected!("avx512dq") => (64, 32),
+        _ if is_x86_feature_detected!("avx2") => (32, 16),
+        _ => (16, 16),
+    };
+    let halves = vector_bytes == 64 && *AMD_FAMILY == Some(ZEN_4);
+    Processor { vector_bytes, registers, halves, streams: *AMD_FAMILY >= Some(FIRST_ZEN) }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+pub(super) fn processor() -> Processor {
+    Processor { vector_bytes: 16, registers: 32, halves: false, streams: false }
 }

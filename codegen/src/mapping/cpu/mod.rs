@@ -20,15 +20,14 @@ use crate::ir::team::{Buffer, Kernel, PART, SYSTEM};
 use crate::ir::{Counter, Index};
 use crate::schedule::Stores;
 use crate::{Mapping, Schedule};
-use place::Place;
+use place::Places;
 use translate::Iteration;
 
 struct Translator<'a> {
     kernel: &'a Kernel,
     schedule: &'a Schedule,
     out: Function,
-    /// Where each array of the kernel lives, for each tile.
-    places: Vec<Vec<Place>>,
+    places: Places,
     /// The tile of the statement at hand.
     tile: usize,
     /// The lanes of the values at this point.
@@ -48,8 +47,8 @@ pub(crate) fn map(mut kernel: Kernel, schedule: &Schedule) -> (Function, Launch)
     let mut out = Function::new(&kernel, PART.0 + 1);
     let (team, lane) = (out.team, out.counter("lane"));
     let (lanes, tiles) = if across { (schedule.lanes, schedule.tiles) } else { (1, 1) };
-    let (places, scratch_bytes) = place::arrays(&kernel, schedule, tiles, &mut out);
-    let systems = lanes * tiles;
+    let places = place::arrays(&kernel, schedule, tiles, &mut out);
+    let (systems, scratch_bytes) = (lanes * tiles, places.scratch_bytes);
 
     let parts = kernel.parts.map_or(1.into(), Index::size);
     out.push(Stmt::Define(SYSTEM, team * systems / &parts));
@@ -59,7 +58,8 @@ pub(crate) fn map(mut kernel: Kernel, schedule: &Schedule) -> (Function, Launch)
         Translator { kernel: &kernel, schedule, out, places, tile: 0, lanes, lane, emitted: 0 };
     translator.block(&kernel.body, &mut (0..tiles).map(Iteration::of_tile).collect::<Vec<_>>());
     let mut out = translator.out;
-    let wanted = |buffer: &Buffer| !buffer.written || schedule.stores == Stores::Cached;
+    let wanted =
+        |buffer: &Buffer| !(buffer.written && buffer.ty.is_real() && schedule.stores == Stores::Streaming);
     let buffers: Vec<usize> =
         (0..).zip(&kernel.signature.buffers).filter(|(_, b)| wanted(b)).map(|(k, _)| k).collect();
     match (schedule.prefetch, kernel.parts) {

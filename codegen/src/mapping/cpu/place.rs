@@ -3,6 +3,7 @@
 use crate::ir::Index;
 use crate::ir::loops::{Function, Memory, Space, Type};
 use crate::ir::team::{Array, ArrayDecl, Kernel};
+use crate::schedule::Stores;
 use crate::{Mapping, Schedule};
 
 /// The most that a kernel's arrays take of a stack that may be a small one of the user's.
@@ -26,22 +27,27 @@ impl Place {
     }
 }
 
-/// Declares the function's memories. Gives each array's place in each tile, and the bytes of scratch.
-pub(super) fn arrays(
-    kernel: &Kernel,
-    schedule: &Schedule,
-    tiles: usize,
-    out: &mut Function,
-) -> (Vec<Vec<Place>>, usize) {
+/// Where all of a kernel's data lies.
+pub(super) struct Places {
+    /// For each tile, the place of each array.
+    pub tiles: Vec<Vec<Place>>,
+    /// With streaming stores, the memory in which a tile's outputs are put in order. The processor combines such
+    /// stores into whole lines only if they follow each other.
+    pub outbox: Option<usize>,
+    pub scratch_bytes: usize,
+}
+
+/// Declares the function's memories.
+pub(super) fn arrays(kernel: &Kernel, schedule: &Schedule, tiles: usize, out: &mut Function) -> Places {
     for buffer in &kernel.signature.buffers {
         let element = Type { ty: buffer.ty, lanes: 1 };
         out.memories.push(Memory { name: buffer.name.clone(), element, len: 0, space: Space::Buffer });
     }
     let (mut stack, mut scratch) = (0, 0usize);
-    let mut local = |name: &str, array: Array| {
-        let (lanes, stride, origin) = layout(array, schedule);
+    let precision = out.precision;
+    let mut local = |name: &str, array: Array, (lanes, stride, origin): (usize, usize, usize)| {
         let len = (array.rows * stride).max(1);
-        let bytes = if lanes > 1 { lanes * out.precision.bytes() } else { array.ty.bytes() };
+        let bytes = if lanes > 1 { lanes * precision.bytes() } else { array.ty.bytes() };
         let bytes = len.saturating_mul(bytes);
         let space = if bytes <= STACK_BYTES - stack {
             stack += bytes;
@@ -64,10 +70,16 @@ pub(super) fn arrays(
         Some(w) => {
             Place { memory: w.buffer, origin: w.origin, row_stride: w.row_stride, col_stride: w.col_stride }
         }
-        None => local(&decl.name, decl.array),
+        None => local(&decl.name, decl.array, layout(decl.array, schedule)),
     };
-    let places = (0..tiles).map(|_| kernel.arrays.iter().map(&mut place).collect()).collect();
-    (places, scratch)
+    let tiles = (0..tiles).map(|_| kernel.arrays.iter().map(&mut place).collect()).collect();
+
+    let streams = schedule.stores == Stores::Streaming && schedule.mapping == Mapping::Lanes;
+    let outputs = kernel.arrays.iter().map(|decl| decl.array).filter(|array| kernel.is_written(*array));
+    let largest =
+        outputs.filter(|array| streams && array.ty == precision).max_by_key(|array| array.entries());
+    let outbox = largest.map(|array| local("outbox", array, (1, array.cols * schedule.lanes, 0)).memory);
+    Places { tiles, outbox, scratch_bytes: scratch }
 }
 
 /// The lanes of an element, the row stride and the offset of the first entry.

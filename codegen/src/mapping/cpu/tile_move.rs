@@ -73,8 +73,8 @@ impl Translator<'_> {
         if outer.in_buffer == &inner.in_buffer * inner.len && outer.in_tile == &inner.in_tile * inner.len {
             (inner.len, outer.len) = (inner.len * outer.len, 1);
         }
-        let runs = |t: &mut Self, origins: Vec<Index>, widest: usize, cost: Option<u64>| {
-            let mover = Move { buffer: global.memory, tile: tile.memory, loading, origins, widest };
+        let runs = |t: &mut Self, buffer: usize, origins: Vec<Index>, widest: usize, cost: Option<u64>| {
+            let mover = Move { buffer, tile: tile.memory, loading, origins, widest };
             t.each("i", (0.into(), outer.len.into()), 1, cost.map(|cost| cost * inner.len as u64), |t, i| {
                 t.move_run(&mover, &inner, (&i * &outer.in_buffer, &i * &outer.in_tile), cost);
             });
@@ -87,7 +87,7 @@ impl Translator<'_> {
         };
         let Some(stride) = global.origin.stride(SYSTEM) else {
             let origins = clamped(self);
-            return runs(self, origins, lanes, Some(ENTRY_COST));
+            return runs(self, global.memory, origins, lanes, Some(ENTRY_COST));
         };
         // A whole tile has one address. The last, which may be ragged, needs short code rather than fast.
         let then = self.nested(|t| {
@@ -105,16 +105,19 @@ impl Translator<'_> {
             }
             // Interleaved systems are a vector already.
             let apart = if stride == 1 { 1 } else { lanes };
-            runs(
-                t,
-                (0..apart).map(|l| &first + l as isize * stride as isize).collect(),
-                apart,
-                Some(ENTRY_COST),
-            );
+            let origins = |first: &Index| (0..apart).map(|l| first + l as isize * stride as isize).collect();
+            let reorders = !loading && packed && apart > 1 && window.ty == t.out.precision;
+            let Some(outbox) = t.places.outbox.filter(|_| reorders) else {
+                return runs(t, global.memory, origins(&first), apart, Some(ENTRY_COST));
+            };
+            runs(t, outbox, origins(&0.into()), apart, Some(ENTRY_COST));
+            t.each("j", (0.into(), (lanes * inner.len).into()), lanes, None, |t, j| {
+                t.out.store(global.memory, &first + &j, t.out.load(outbox, j, lanes));
+            });
         });
         let otherwise = self.nested(|t| {
             let origins = clamped(t);
-            runs(t, origins, 1, None);
+            runs(t, global.memory, origins, 1, None);
         });
         let condition = Expr::holds(vec![Index::size(SYSTEMS) - system - lanes]);
         self.out.push(Stmt::If { condition, then, otherwise });

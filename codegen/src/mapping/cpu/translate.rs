@@ -198,7 +198,7 @@ impl Translator<'_> {
     }
 
     pub(super) fn place(&self, array: Array) -> &Place {
-        &self.places[self.tile][array.id]
+        &self.places.tiles[self.tile][array.id]
     }
 
     /// The memory and offset of an entry, and whether all lanes can reach theirs in one access.
