@@ -2,9 +2,9 @@
 
 use std::time::Instant;
 
-const MOST_ROUNDS: usize = 7;
+const MOST_ROUNDS: usize = 25;
 /// A contender that has run twice sits out the later rounds once it has had this many seconds.
-const SHARE_SECONDS: f64 = 0.5;
+const SHARE_SECONDS: f64 = 1.0;
 /// One run this long is enough.
 const LONG_SECONDS: f64 = 3.0;
 

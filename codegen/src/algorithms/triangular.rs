@@ -8,6 +8,8 @@ use crate::{Mapping, Schedule};
 
 /// Sums of no more terms than this are unrolled, and overlap.
 const LONG_SUM: usize = 12;
+/// So many longer sums go side by side.
+const BLOCK_ROWS: usize = 4;
 
 /// The triangle of a matrix that a substitution reads.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,6 +27,17 @@ pub(super) enum Diagonal {
     Pivots(Var),
     /// Pivots whose reciprocals are in this column.
     Inverses(Matrix),
+}
+
+impl Diagonal {
+    /// Prepares to divide some `dividends` by entry `k`.
+    fn divisor(self, b: &mut Builder, t: Matrix, k: &Index, dividends: usize) -> Option<Divisor> {
+        match self {
+            Diagonal::Unit => None,
+            Diagonal::Pivots(status) => Some(Divisor::new(b, unless_failed(status, t.at(k, k)), dividends)),
+            Diagonal::Inverses(inverses) => Some(Divisor::Inverse(b.var("inverse", inverses.at(k, 0)))),
+        }
+    }
 }
 
 pub(super) fn flops(t: Core, columns: u64) -> u64 {
@@ -67,15 +80,14 @@ pub(super) fn substitute(
         schedule.mapping == Mapping::Within && t.transposed && x.cols == 1 && !t.core.t().is_compact();
     // With a lane per system, one long sum at a time would wait for each of its terms.
     let waits = schedule.mapping == Mapping::Lanes && x.cols == 1 && reach > LONG_SUM;
+    if waits && reach == n - 1 {
+        return by_blocks(b, t, part, x);
+    }
     let by_rows = schedule.mapping.is_serial() && !along_columns && !waits;
     let edges = if by_rows { (reach, 0) } else { (0, reach) };
     walk::steps(b, if lower { "k" } else { "step" }, t.core, edges, |b, step| {
         let k = if lower { step.into() } else { Index::from(n) - 1 - step };
-        let divisor = match diagonal {
-            Diagonal::Unit => None,
-            Diagonal::Pivots(status) => Some(Divisor::new(b, unless_failed(status, t.at(&k, &k)), x.cols)),
-            Diagonal::Inverses(inverses) => Some(Divisor::Inverse(b.var("inverse", inverses.at(&k, 0)))),
-        };
+        let divisor = diagonal.divisor(b, t, &k, x.cols);
         let divide = |value: Expr| divisor.map_or(value.clone(), |divisor| divisor.divide(value));
         let beside = |(start, end), before: bool| if before { (start, k.clone()) } else { (&k + 1, end) };
 
@@ -101,4 +113,31 @@ pub(super) fn substitute(
             });
         }
     });
+}
+
+/// Substitution in one column, with a whole triangle. The sums of a few rows take in the earlier unknowns together,
+/// and then each other's.
+fn by_blocks(b: &mut Builder, t: Matrix, (triangle, diagonal): (Triangle, Diagonal), x: Array) {
+    let n = x.rows;
+    let row = |step: Index| if triangle == Triangle::Lower { step } else { Index::from(n) - 1 - step };
+    let block = |b: &mut Builder, first: Index, height: usize| {
+        let rows: Vec<Index> = (0..height).map(|k| row(&first + k)).collect();
+        let sums: Vec<Var> = rows.iter().map(|k| b.var("rest", x.at(k, 0))).collect();
+        let subtract = |b: &mut Builder, from: usize, j: &Index, known: Var| {
+            rows.iter().zip(&sums).skip(from).for_each(|(k, sum)| b.assign(*sum, *sum - t.at(k, j) * known));
+        };
+        b.sequence("step", (0, &first), |b, step| {
+            let known = b.var("known", x.at(row(step.into()), 0));
+            subtract(b, 0, &row(step.into()), known);
+        });
+        for (done, (k, sum)) in rows.iter().zip(&sums).enumerate() {
+            let divisor = diagonal.divisor(b, t, k, 1);
+            let known = b.var("known", divisor.map_or(sum.get(), |divisor| divisor.divide(sum.get())));
+            b.store(x, k, 0, known);
+            subtract(b, done + 1, k, known);
+        }
+    };
+    let odd = (n - 1) % BLOCK_ROWS + 1;
+    block(b, 0.into(), odd);
+    b.sequence("block", 0..(n - odd) / BLOCK_ROWS, |b, count| block(b, count * BLOCK_ROWS + odd, BLOCK_ROWS));
 }

@@ -6,6 +6,7 @@
 
 mod place;
 mod prefetch;
+mod search;
 mod shuffle;
 mod strips;
 mod swap;

@@ -154,20 +154,6 @@ impl Translator<'_> {
         });
     }
 
-    fn arg_max(&mut self, axis: &Axis, value: &team::Expr, it: &Iteration) -> Var {
-        let (first, end) = (it.index(&axis.start), it.index(&axis.end));
-        let at = |t: &Self, i: &Index| t.expr(value, &it.with(axis.counter, i.clone())).widen(t.lanes);
-        let best = self.out.var("best", at(self, &first));
-        let found = self.out.var("p", Expr::index(first.clone()).widen(self.lanes));
-        self.each("i", (first + 1, end), 1, Some(16), |t, i| {
-            let candidate = t.out.var("candidate", at(t, &i));
-            let better = t.out.var("better", candidate.get().binary(Binary::Gt, best.get()));
-            t.out.assign(best, better.get().select(candidate.get(), best.get()));
-            t.out.assign(found, better.get().select(Expr::index(i), found.get()));
-        });
-        found
-    }
-
     /// Folds the lanes of a vector into a scalar, by halves.
     pub(super) fn across_lanes(&mut self, op: Binary, mut value: Expr) -> Expr {
         while value.ty.lanes > 1 {
@@ -177,7 +163,7 @@ impl Translator<'_> {
         value
     }
 
-    fn expr(&self, expr: &team::Expr, it: &Iteration) -> Expr {
+    pub(super) fn expr(&self, expr: &team::Expr, it: &Iteration) -> Expr {
         let operand = |k: usize| self.expr(&expr.operands()[k], it);
         match &expr.kind {
             team::Kind::Literal(value) => Expr::literal(expr.ty, *value),
