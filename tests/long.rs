@@ -111,7 +111,7 @@ fn stencils_and_bands_are_planned_in_proportion() {
 
 #[test]
 fn norms_neither_overflow_nor_underflow() {
-    for n in [2, 8200] {
+    for n in [2, 300, 8200] {
         let scales = [1e200, 1e-200, 0.0, 1.0, 5e-324];
         let x = Array::from_shape_fn((5, n), |(s, i)| {
             scales[s] * if i == 0 { 3.0 } else { 4.0 * f64::from(i == n - 1) }
@@ -124,10 +124,12 @@ fn norms_neither_overflow_nor_underflow() {
             (3e-30, 4e-30),
             (1e-12, 0.75e-12),
             (1.5e12, 1e12),
+            (1.5e19, 1.2e19),
+            (1e-20, 3e-23),
             (f32::INFINITY, 1.0),
             (1e30, f32::NAN),
         ];
-        let x = Array::from_shape_fn((6, n), |(s, i)| [pairs[s].0, pairs[s].1, 0.0][i.min(2)]);
+        let x = Array::from_shape_fn((pairs.len(), n), |(s, i)| [pairs[s].0, pairs[s].1, 0.0][i.min(2)]);
         let unit = Scalar::new(Array::from_iter(pairs.map(|(first, _)| first.min(1e35))));
         let expected = pairs.map(|(a, b)| f64::from(a).hypot(b.into()) / f64::from(a.min(1e35)));
         check(&(Vector::new(x).norm() / unit), &Array::from_iter(expected), 8.0);

@@ -2,13 +2,16 @@
 
 use crate::graph::{Binary, Id, Op, Program, Ty, Unary, Writer};
 
+/// A second pass over so few entries costs less than two more sums do.
+const SHORT: usize = 256;
+
 pub(super) fn expand(program: Program) -> Program {
     if !program.has(|op| *op == Op::Norm) {
         return program;
     }
     program.transform(|w, id, operands| match program[id].op {
         Op::Norm if w[operands[0]].ty.core.stored() == 0 => sum_of_squares(w, operands[0]),
-        Op::Norm if program.is_long(id) && w[operands[0]].ty.core.is_dense() => {
+        Op::Norm if w[operands[0]].ty.core.stored() > SHORT && w[operands[0]].ty.core.is_dense() => {
             in_three_ranges(w, operands[0])
         }
         Op::Norm => scaled_by_largest(w, operands[0]),
@@ -26,16 +29,12 @@ fn sum_of_squares(w: &mut Writer, x: Id) -> Id {
     w.add(Op::Reduce(Binary::Add), &[squares])
 }
 
-/// Where `magnitude` is too large, and where too small, to be squared.
-fn extremes(w: &mut Writer, magnitude: Id) -> (Id, Id) {
-    let (edge, _) = thresholds(w[magnitude].ty.core.ty);
-    (w.with_number(Binary::Gt, magnitude, edge), w.with_number(Binary::Lt, magnitude, edge.recip()))
-}
-
 /// `if large { 1 / scale } else if small { scale } else { 1 }`, by the size of `magnitude`.
 fn scale_for(w: &mut Writer, magnitude: Id) -> Id {
     let ty = w[magnitude].ty.core.ty;
-    let ((large, small), (_, scale)) = (extremes(w, magnitude), thresholds(ty));
+    let (edge, scale) = thresholds(ty);
+    let (large, small) =
+        (w.with_number(Binary::Gt, magnitude, edge), w.with_number(Binary::Lt, magnitude, edge.recip()));
     let [down, up, one] = [scale.recip(), scale, 1.0].map(|factor| w.number(ty, factor));
     let unless_large = w.select(small, up, one);
     w.select(large, down, unless_large)
@@ -52,25 +51,28 @@ fn scaled_by_largest(w: &mut Writer, x: Id) -> Id {
     w.binary(Binary::Div, root, scale)
 }
 
-/// One pass, after Blue: large, middling and small entries have a sum each, and the first that counts decides.
+/// One pass, after Blue: the squares are summed as they are, scaled up and scaled down, and the plain sum says which
+/// of the three is right.
 fn in_three_ranges(w: &mut Writer, x: Id) -> Id {
     let ty = w[x].ty.core.ty;
-    let (magnitudes, zero, (_, scale)) = (w.unary(Unary::Abs, x), w.number(ty, 0.0), thresholds(ty));
-    let ((large, small), factors) = (extremes(w, magnitudes), scale_for(w, magnitudes));
-    let scaled = w.binary(Binary::Mul, x, factors);
-    let (squares, extreme) = (w.binary(Binary::Mul, scaled, scaled), w.binary(Binary::Or, large, small));
-    let [large, middling, small] = [[large, squares, zero], [extreme, zero, squares], [small, squares, zero]]
-        .map(|[mask, then, otherwise]| {
-            let squares = w.select(mask, then, otherwise);
-            w.add(Op::Reduce(Binary::Add), &[squares])
+    let (edge, scale) = thresholds(ty);
+    // Many processors stall on an underflow. Entries below this count for nothing in a sum that overflows.
+    let least = if ty == Ty::F32 { 2f64.powi(30) } else { edge };
+    let (magnitudes, zero) = (w.unary(Unary::Abs, x), w.number(ty, 0.0));
+    let is_large = w.with_number(Binary::Gt, magnitudes, least);
+    let large = w.select(is_large, x, zero);
+    let [up, down] = [(x, scale), (large, scale.recip())].map(|(x, factor)| {
+        let scaled = w.with_number(Binary::Mul, x, factor);
+        (sum_of_squares(w, scaled), w.number(ty, factor))
+    });
+    let plain = (sum_of_squares(w, x), w.number(ty, 1.0));
+
+    let overflows = w.with_number(Binary::Eq, plain.0, f64::INFINITY);
+    let underflows = w.with_number(Binary::Lt, plain.0, edge.powi(-2));
+    let (sum, factor) =
+        [(overflows, down), (underflows, up)].into_iter().fold(plain, |otherwise, (test, then)| {
+            (w.select(test, then.0, otherwise.0), w.select(test, then.1, otherwise.1))
         });
-    let mut root = |upper: Id, lower: Id, unit: f64| {
-        let lower = [(); 2].iter().fold(lower, |sum, ()| w.with_number(Binary::Mul, sum, scale.recip()));
-        let sum = w.binary(Binary::Add, upper, lower);
-        let root = w.unary(Unary::Sqrt, sum);
-        (w.with_number(Binary::Ne, upper, 0.0), w.with_number(Binary::Mul, root, unit))
-    };
-    let cases = [root(middling, small, 1.0), root(large, middling, scale)];
-    let least = root(small, zero, scale.recip()).1;
-    cases.into_iter().fold(least, |otherwise, (counts, norm)| w.select(counts, norm, otherwise))
+    let root = w.unary(Unary::Sqrt, sum);
+    w.binary(Binary::Div, root, factor)
 }

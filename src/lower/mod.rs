@@ -9,6 +9,7 @@ mod elementwise;
 mod entry;
 mod loops;
 mod product;
+mod reductions;
 mod signature;
 mod split;
 mod store;

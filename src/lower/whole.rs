@@ -1,5 +1,7 @@
 //! Kernels in which one team does all of a system's work: decides what is stored, and writes it in order.
 
+use std::collections::BTreeMap;
+
 use fusemat_codegen::Mapping;
 use fusemat_codegen::algorithms::Matrix;
 use fusemat_codegen::ir::team::{Expr, Stmt};
@@ -40,11 +42,15 @@ pub(super) fn demand(program: &Program, scopes: &Scopes) -> Vec<usize> {
 impl Lowering<'_> {
     /// Writes the terms that belong to one loop, or to none.
     pub(super) fn scope(&mut self, b: &mut Builder, scope: Option<Id>) {
+        let mut reduced = BTreeMap::new();
         for id in 0..self.program.terms.len() {
             if self.scopes.of(id) != scope || matches!(self.program[id].op, Op::State { .. }) {
                 continue;
             }
-            self.values[id] = self.define(b, id);
+            if !reduced.contains_key(&id) {
+                reduced.extend(self.reduce_together(b, id, |other| !reduced.contains_key(&other)));
+            }
+            self.values[id] = reduced.remove(&id).unwrap_or_else(|| self.define(b, id));
             // An output leaves as soon as it exists, which shortens the lives of its operands.
             for (position, _) in self.program.outputs.iter().enumerate().filter(|(_, output)| **output == id)
             {

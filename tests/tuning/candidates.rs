@@ -78,7 +78,7 @@ fn streaming_stores_change_no_bit() {
                 let shape = x.shape().unwrap();
                 let mut entries = vec![0.0; start + shape.iter().product::<usize>()];
                 device
-                    .eval_into(&x, ArrayViewMutD::from_shape(shape, &mut entries[start..]).unwrap())
+                    .eval_into(&x, &mut ArrayViewMutD::from_shape(shape, &mut entries[start..]).unwrap())
                     .unwrap();
                 entries
             })
