@@ -15,7 +15,7 @@ const CHECKED_SYSTEMS: usize = 200;
 /// A heat is run on one part in this many of the batch.
 const HEAT_SHARE: usize = 16;
 /// A peer that takes this many times as long as the fastest in a heat will not be the fastest.
-const HEAT_MARGIN: f64 = 1.3;
+const HEAT_MARGIN: f64 = 2.0;
 
 /// One way to do a workload, with outputs of its own.
 pub trait Contender {

@@ -19,7 +19,9 @@ fn solve((n, systems): (usize, usize), scale: f64) -> (Vector<f64>, Vec<Dense>) 
     let (a, b) = (needing_pivots(1, systems, n), random(2, systems, n, 1));
     let b = each(systems, |s| &b[s] * scale);
     let (matrix, vector): (Matrix<f64>, Vector<f64>) = (tensor(&a), tensor(&b));
-    (matrix.solve(&vector), each(systems, |s| a[s].clone().lu().solve(&b[s]).unwrap()))
+    // LU of that order would be several kernels, none of which has scratch memory.
+    let x = if n == SCRATCH.0 { matrix.lstsq(&vector) } else { matrix.solve(&vector) };
+    (x, each(systems, |s| a[s].clone().lu().solve(&b[s]).unwrap()))
 }
 
 #[track_caller]
