@@ -59,7 +59,7 @@ pub fn generate(
         Target::Cuda { .. } => mapping::gpu::map(kernel, &schedule),
     };
     let source = match target {
-        Target::Cpu { .. } => emit::c::print(&function, schedule.stores),
+        Target::Cpu { .. } => emit::c::print(&function),
         Target::Cuda { .. } => emit::cuda::print(&function, &launch),
     };
     Code { function, source, schedule, space, refused: admitted.is_none(), launch }

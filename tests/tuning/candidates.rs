@@ -1,7 +1,7 @@
 //! A stored schedule is used unchecked, so every schedule that a kernel admits must give its answer.
 
 use fusemat::internals::tuning::{impose, wander};
-use fusemat::ndarray::ArrayViewMutD;
+use fusemat::ndarray::{Array2, ArrayViewMutD, Axis};
 use fusemat::{Device, Matrix, Real, Structure, Vector, internals, krylov};
 
 use crate::common::{assert_close, definite, needing_pivots, random, tensor};
@@ -84,6 +84,21 @@ fn streaming_stores_change_no_bit() {
             })
         });
         assert_eq!(cached, streamed);
+    }
+}
+
+#[test]
+fn outputs_that_overflow_the_caches_are_streamed_whole() {
+    // The first is a few systems short of 32 MiB, and the second a ragged tile beyond it.
+    let device = Device::cpu();
+    for systems in [(1 << 19) - 5, (1 << 19) + 3] {
+        let entries = Array2::from_shape_fn((systems, 8), |(s, i)| (8 * s + i) as f64);
+        let x = Vector::new(entries.clone());
+        let x = &x + x.sum();
+        impose(&device, &x, &vec![("stores".into(), "by-size".into())]).unwrap();
+        assert!(device.plan(&x).unwrap().kernels()[0].source().contains("streaming = systems >= 524288;"));
+        let sums = entries.sum_axis(Axis(1)).insert_axis(Axis(1));
+        assert!(device.eval(&x).unwrap() == (entries + sums).into_dyn());
     }
 }
 

@@ -155,6 +155,18 @@ impl Kernel {
         self.arrays[array.id].window.is_some()
     }
 
+    /// The bytes of a system's windows on inputs, and on outputs.
+    pub(crate) fn traffic(&self) -> (usize, usize) {
+        let bytes = |written: bool| {
+            let windows = self.arrays.iter().filter(|decl| decl.window.is_some()).map(|decl| decl.array);
+            windows
+                .filter(|array| self.is_written(*array) == written)
+                .map(Array::bytes)
+                .fold(0, usize::saturating_add)
+        };
+        (bytes(false), bytes(true))
+    }
+
     /// Whether an array is a window on an output.
     pub(crate) fn is_written(&self, array: Array) -> bool {
         let window = self.arrays[array.id].window.as_ref();

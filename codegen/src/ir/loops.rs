@@ -21,6 +21,8 @@ pub struct Function {
     pub vars: Vec<String>,
     /// The names of the counters.
     pub counters: Vec<String>,
+    /// On a CPU, the fewest systems whose real outputs are written past the caches, if any batch's are.
+    pub streams_from: Option<usize>,
     /// One team's work.
     pub body: Vec<Stmt>,
 }
@@ -190,6 +192,7 @@ impl Function {
             memories: Vec::new(),
             vars: Vec::new(),
             counters: [&kernel.counters[..counters], &["team".into()]].concat(),
+            streams_from: None,
             body: Vec::new(),
         }
     }

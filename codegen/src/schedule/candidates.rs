@@ -92,10 +92,12 @@ impl Space {
                 teams.map(|&(mapping, lanes, threads)| Schedule { mapping, lanes, threads, ..base }).collect()
             }
             Knob::Prefetch if cpu => {
-                [0, 1024, 4096, 16384].map(|prefetch| Schedule { prefetch, ..base }).into()
+                [0, 2048, 8192, 16384, 32768].map(|prefetch| Schedule { prefetch, ..base }).into()
             }
             Knob::Stores if cpu => {
-                [Stores::Cached, Stores::Streaming].map(|stores| Schedule { stores, ..base }).into()
+                // A long system's size is an argument, and a threshold would tie its kernel to one length.
+                let past = if base.mapping == Mapping::Lanes { Stores::BySize } else { Stores::Streaming };
+                [Stores::Cached, past].map(|stores| Schedule { stores, ..base }).into()
             }
             Knob::Tiles if base.mapping == Mapping::Lanes => {
                 (1..=MOST_TILES).map(|tiles| Schedule { tiles, ..base }).collect()
@@ -106,10 +108,7 @@ impl Space {
                 let limits = if cpu { [16, 72, 256, 1024] } else { [500, 1500, 3500, 7000] };
                 limits.map(|unroll| Schedule { unroll, ..base }).into()
             }
-            Knob::Accumulators => {
-                let counts = if cpu { [4, 8, 16, 24] } else { [1, 4, 8, 16] };
-                counts.map(|accumulators| Schedule { accumulators, ..base }).into()
-            }
+            Knob::Accumulators => [1, 4, 8, 16].map(|accumulators| Schedule { accumulators, ..base }).into(),
             Knob::Formulation => [Formulation::RightLooking, Formulation::LeftLooking, Formulation::Crout]
                 .map(|formulation| Schedule { formulation, ..base })
                 .into(),

@@ -32,11 +32,13 @@ const MANY_SYSTEMS: u64 = 4096;
 
 /// Up to this order, pivoting and sweeps wait on their comparisons, and a whole register fills more of each wait.
 const WAITING_ORDER: usize = 16;
-/// Vectors that take this much together have left the last cache by the time that anything reads them.
-const STREAMED_BYTES: usize = 32 << 20;
+/// A tile's outputs are put in order before they are streamed, which pays while the L1 cache holds them.
+const OUTBOX_BYTES: usize = 16 << 10;
+/// Streaming saves a read of each output, which pays if they are at least one part in this many of the traffic.
+const STREAMED_SHARE: usize = 6;
 
 pub(super) fn choose(kernel: &Kernel, processor: Processor, systems: u64) -> Schedule {
-    let Processor { vector_bytes, registers, halves, streams } = processor;
+    let Processor { vector_bytes, registers, halves, lookahead, streams } = processor;
     let arrays = || kernel.arrays.iter().map(|decl| decl.array);
     let order = arrays().map(|a| a.rows.min(a.cols)).max().unwrap_or(0);
     let row = arrays().map(|a| if a.cols == 1 { a.rows } else { a.cols }).max().unwrap_or(0);
@@ -63,12 +65,12 @@ pub(super) fn choose(kernel: &Kernel, processor: Processor, systems: u64) -> Sch
         unroll: if across && small { UNROLL_WHOLE } else { UNROLL_TILE },
         accumulators: registers / 2,
         panel: if order > UNBLOCKED_ORDER { panel } else { 0 },
-        prefetch: match (streams, kernel.parts) {
-            (true, Some(_)) => 0,
-            (true, None) => 1024,
-            (false, _) => 4096,
+        prefetch: if streams && kernel.parts.is_some() { 0 } else { lookahead },
+        stores: if streams {
+            stores(kernel, (across && systems >= MANY_SYSTEMS).then_some(lanes))
+        } else {
+            Stores::Cached
         },
-        stores: if streams && writes_long_vectors(kernel) { Stores::Streaming } else { Stores::Cached },
         ..Schedule::plain()
     }
 }
@@ -82,11 +84,18 @@ fn searches(block: &[Stmt]) -> bool {
     statements(block).iter().any(|stmt| matches!(stmt, Stmt::ArgMax { .. } | Stmt::Repeat { .. }))
 }
 
-fn writes_long_vectors(kernel: &Kernel) -> bool {
-    let written = kernel.arrays.iter().filter(|decl| kernel.is_written(decl.array)).map(|decl| decl.array);
-    kernel.parts.is_some()
-        && written.clone().all(|array| array.cols == 1)
-        && written.fold(0usize, |sum, array| sum.saturating_add(array.bytes())) >= STREAMED_BYTES
+/// The stores for a processor that streams well. A large batch with a lane per system gives its `lanes`.
+fn stores(kernel: &Kernel, lanes: Option<usize>) -> Stores {
+    let (read, written) = kernel.traffic();
+    let mut outputs = kernel.arrays.iter().map(|decl| decl.array).filter(|array| kernel.is_written(*array));
+    let long_vectors = kernel.parts.is_some() && outputs.all(|array| array.cols == 1);
+    match lanes {
+        Some(lanes) if written <= OUTBOX_BYTES / lanes && written >= (read + written) / STREAMED_SHARE => {
+            Stores::BySize
+        }
+        None if long_vectors && written >= Stores::OVERFLOWING_BYTES => Stores::Streaming,
+        _ => Stores::Cached,
+    }
 }
 
 /// Whether a loop of the user's, such as a Krylov solver, reads a `large` array at every step and factors nothing.

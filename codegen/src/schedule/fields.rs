@@ -62,7 +62,7 @@ macro_rules! fields {
 numbers!(usize, u64);
 words!(Mapping { Lanes = "lanes", Within = "within", Thread = "thread", SubWarp = "sub-warp", Block = "block" });
 words!(Formulation { RightLooking = "right-looking", LeftLooking = "left-looking", Crout = "crout" });
-words!(Stores { Cached = "cached", Streaming = "streaming" });
+words!(Stores { Cached = "cached", Streaming = "streaming", BySize = "by-size" });
 fields!(mapping, lanes, tiles, threads, unroll, accumulators, panel, formulation, prefetch, stores);
 
 impl Schedule {

@@ -33,6 +33,8 @@ pub struct Processor {
     pub registers: usize,
     /// Whether it works on a register in two halves, so that vectors of half the width are as fast.
     pub halves: bool,
+    /// How many bytes of a batch to have on their way from memory.
+    pub lookahead: usize,
     /// Whether its own prefetcher outruns a program's on straight runs, and streaming stores are faster than others.
     pub streams: bool,
 }
@@ -90,6 +92,22 @@ pub enum Stores {
     Cached,
     /// Past the caches, where the processor can. It saves a read of each line, but on some processors is slower.
     Streaming,
+    /// Past the caches in a launch whose outputs would overflow them, and through them in any other.
+    BySize,
+}
+
+impl Stores {
+    /// Outputs of this size have left the last cache by the time that anything reads them.
+    const OVERFLOWING_BYTES: usize = 32 << 20;
+
+    /// The fewest systems that the kernel writes past the caches, if it ever does.
+    pub(crate) fn streams_from(self, kernel: &Kernel) -> Option<usize> {
+        match self {
+            Stores::Cached => None,
+            Stores::Streaming => Some(0),
+            Stores::BySize => Some(Self::OVERFLOWING_BYTES.div_ceil(kernel.traffic().1.max(1))),
+        }
+    }
 }
 
 /// One kernel's choices.
@@ -112,7 +130,7 @@ pub struct Schedule {
     pub panel: usize,
     /// The order of an LU factorisation's updates.
     pub formulation: Formulation,
-    /// How many bytes ahead inputs are prefetched, and at least one team's; 0 for no prefetching.
+    /// How many bytes of all buffers together are prefetched ahead, and at least one team's; 0 for no prefetching.
     pub prefetch: usize,
     /// How outputs are written on a CPU.
     pub stores: Stores,

@@ -6,6 +6,9 @@ use fusemat_codegen::Processor;
 /// Linux's fields that tell processors apart, on x86-64 and on Arm. A virtual machine's model name alone may not.
 const FIELDS: [&str; 5] = ["model name", "cpu family", "model", "CPU implementer", "CPU part"];
 
+/// Suits Skylake and Zen 5. Zen 4 is fastest with much less.
+const LOOKAHEAD: usize = 12 << 10;
+
 /// The architecture, and the model if the system tells it.
 pub(super) fn describe() -> String {
     let first_processor = |file| {
@@ -41,10 +44,11 @@ pub(super) fn processor() -> Processor {
         _ => (16, 16),
     };
     let halves = vector_bytes == 64 && *AMD_FAMILY == Some(ZEN_4);
-    Processor { vector_bytes, registers, halves, streams: *AMD_FAMILY >= Some(FIRST_ZEN) }
+    let lookahead = if matches!(*AMD_FAMILY, Some(FIRST_ZEN..=ZEN_4)) { 2048 } else { LOOKAHEAD };
+    Processor { vector_bytes, registers, halves, lookahead, streams: *AMD_FAMILY >= Some(FIRST_ZEN) }
 }
 
 #[cfg(not(target_arch = "x86_64"))]
 pub(super) fn processor() -> Processor {
-    Processor { vector_bytes: 16, registers: 32, halves: false, streams: false }
+    Processor { vector_bytes: 16, registers: 32, halves: false, lookahead: LOOKAHEAD, streams: false }
 }

@@ -17,9 +17,8 @@ mod unroll;
 use super::Launch;
 use super::stage::stage;
 use crate::ir::loops::{Function, Stmt};
-use crate::ir::team::{Buffer, Kernel, PART, SYSTEM};
+use crate::ir::team::{Kernel, PART, SYSTEM};
 use crate::ir::{Counter, Index};
-use crate::schedule::Stores;
 use crate::{Mapping, Schedule};
 use place::Places;
 use translate::Iteration;
@@ -41,11 +40,12 @@ struct Translator<'a> {
 
 pub(crate) fn map(mut kernel: Kernel, schedule: &Schedule) -> (Function, Launch) {
     let across = schedule.mapping == Mapping::Lanes;
+    let streams_from = schedule.stores.streams_from(&kernel);
     if across {
         strips::cut(&mut kernel, schedule.lanes);
         stage(&mut kernel, |decl| decl.window.as_ref().is_some_and(|window| window.origin.mentions(SYSTEM)));
     }
-    let mut out = Function::new(&kernel, PART.0 + 1);
+    let mut out = Function { streams_from, ..Function::new(&kernel, PART.0 + 1) };
     let (team, lane) = (out.team, out.counter("lane"));
     let (lanes, tiles) = if across { (schedule.lanes, schedule.tiles) } else { (1, 1) };
     let places = place::arrays(&kernel, schedule, tiles, &mut out);
@@ -59,14 +59,10 @@ pub(crate) fn map(mut kernel: Kernel, schedule: &Schedule) -> (Function, Launch)
         Translator { kernel: &kernel, schedule, out, places, tile: 0, lanes, lane, emitted: 0 };
     translator.block(&kernel.body, &mut (0..tiles).map(Iteration::of_tile).collect::<Vec<_>>());
     let mut out = translator.out;
-    let wanted =
-        |buffer: &Buffer| !(buffer.written && buffer.ty.is_real() && schedule.stores == Stores::Streaming);
-    let buffers: Vec<usize> =
-        (0..).zip(&kernel.signature.buffers).filter(|(_, b)| wanted(b)).map(|(k, _)| k).collect();
     match (schedule.prefetch, kernel.parts) {
         (0, _) => {}
-        (distance, None) => prefetch::across_teams(&mut out, &kernel, &buffers, (systems, distance)),
-        (distance, Some(_)) => prefetch::along_rows(&mut out, &buffers, (schedule.lanes, distance / 4)),
+        (distance, None) => prefetch::across_teams(&mut out, &kernel, (systems, distance)),
+        (distance, Some(_)) => prefetch::along_rows(&mut out, (schedule.lanes, distance / 4)),
     }
     (out, Launch { systems, parts: kernel.parts, threads: 1, scratch_bytes, ..Launch::default() })
 }

@@ -3,7 +3,6 @@
 use crate::ir::Index;
 use crate::ir::loops::{Function, Memory, Space, Type};
 use crate::ir::team::{Array, ArrayDecl, Kernel};
-use crate::schedule::Stores;
 use crate::{Mapping, Schedule};
 
 /// The most that a kernel's arrays take of a stack that may be a small one of the user's.
@@ -74,7 +73,7 @@ pub(super) fn arrays(kernel: &Kernel, schedule: &Schedule, tiles: usize, out: &m
     };
     let tiles = (0..tiles).map(|_| kernel.arrays.iter().map(&mut place).collect()).collect();
 
-    let streams = schedule.stores == Stores::Streaming && schedule.mapping == Mapping::Lanes;
+    let streams = out.streams_from.is_some() && schedule.mapping == Mapping::Lanes;
     let outputs = kernel.arrays.iter().map(|decl| decl.array).filter(|array| kernel.is_written(*array));
     let largest =
         outputs.filter(|array| streams && array.ty == precision).max_by_key(|array| array.entries());

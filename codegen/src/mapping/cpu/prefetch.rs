@@ -3,7 +3,7 @@
 //! A burst of prefetches stalls on the few line-fill buffers just as the loads would. So a later team's lines are
 //! spread through this team's work, each stretch of code asking for a share in proportion to its cost.
 
-use crate::ir::loops::{Expr, Function, Kind, Stmt};
+use crate::ir::loops::{Expr, Function, Kind, Space, Stmt};
 use crate::ir::team::{Kernel, SYSTEM};
 use crate::ir::{Binary, Counter, Index, Unary};
 
@@ -48,26 +48,25 @@ struct Spreader {
     total: f64,
 }
 
-/// Prefetches `buffers` for the team that starts `distance` bytes ahead, or for the next one if that is further.
-pub(super) fn across_teams(
-    function: &mut Function,
-    kernel: &Kernel,
-    buffers: &[usize],
-    (systems, distance): (usize, usize),
-) {
+/// Prefetches the buffers so far ahead that `distance` bytes of them all lie between, or for the next team if that is
+/// further.
+pub(super) fn across_teams(function: &mut Function, kernel: &Kernel, (systems, distance): (usize, usize)) {
     let first = function.body.iter().take_while(|stmt| matches!(stmt, Stmt::Define(..))).count();
     let mut work = function.body.split_off(first);
+    let walk = |memory: usize| {
+        let (origin, stride) = walked_in_order(kernel, memory)?;
+        let entry = kernel.signature.buffers[memory].ty.bytes();
+        Some((memory, origin * entry, stride * systems * entry)).filter(|(.., bytes)| *bytes <= TEAM_BYTES)
+    };
+    let walks: Vec<(usize, Index, usize)> = (0..kernel.signature.buffers.len()).filter_map(walk).collect();
+    let all: usize = walks.iter().map(|(.., bytes)| bytes).sum();
     let mut streams = Vec::new();
-    for &memory in buffers {
-        let buffer = &kernel.signature.buffers[memory];
-        let Some((origin, stride)) = walked_in_order(kernel, memory) else { continue };
-        let bytes = stride * systems * buffer.ty.bytes();
-        if bytes <= TEAM_BYTES {
-            let cursor = function.define("ahead", origin * buffer.ty.bytes() + bytes.max(distance));
-            match bytes <= LINE_BYTES {
-                true => function.push(Stmt::Prefetch { memory, byte: cursor.into() }),
-                false => streams.push(Stream { memory, bytes, cursor }),
-            }
+    for (memory, origin, bytes) in walks {
+        let lead = (bytes * distance.max(all) / all.max(1)).next_multiple_of(LINE_BYTES);
+        let cursor = function.define("ahead", origin + lead);
+        match bytes <= LINE_BYTES {
+            true => function.push(Stmt::Prefetch { memory, byte: cursor.into() }),
+            false => streams.push(Stream { memory, bytes, cursor }),
         }
     }
     let mut costs = Vec::new();
@@ -201,22 +200,23 @@ impl Stream {
     }
 }
 
-/// In each loop of a long system, prefetches some bytes past every whole vector that moves along one of `buffers`.
-pub(super) fn along_rows(function: &mut Function, buffers: &[usize], reach: (usize, usize)) {
+/// In each loop of a long system, prefetches some bytes past every whole vector that moves along a buffer.
+pub(super) fn along_rows(function: &mut Function, reach: (usize, usize)) {
     let mut body = std::mem::take(&mut function.body);
-    follow((function, buffers), &mut body, None, reach);
+    follow(function, &mut body, None, reach);
     function.body = body;
 }
 
 fn follow(
-    (function, buffers): (&Function, &[usize]),
+    function: &Function,
     block: &mut Vec<Stmt>,
     counter: Option<Counter>,
     (lanes, distance): (usize, usize),
 ) {
     let mut seen: Vec<(usize, Index)> = Vec::new();
     let mut note = |memory: usize, at: &Index, width: usize| {
-        let streams = buffers.contains(&memory) && counter.is_some_and(|c| at.mentions(c));
+        let streams =
+            function.memories[memory].space == Space::Buffer && counter.is_some_and(|c| at.mentions(c));
         if streams && width == lanes && !seen.iter().any(|(m, known)| (*m, known) == (memory, at)) {
             seen.push((memory, at.clone()));
         }
@@ -229,7 +229,7 @@ fn follow(
                 value
             }
             Stmt::For { counter, body, .. } => {
-                follow((function, buffers), body, Some(*counter), (lanes, distance));
+                follow(function, body, Some(*counter), (lanes, distance));
                 continue;
             }
             _ => continue,
