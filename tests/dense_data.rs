@@ -64,14 +64,15 @@ fn the_bands_of_olm500_are_found() {
     let a = read("olm500");
     let dense = single(&Device::cpu().eval(&a).unwrap());
     at_order(500, |device, name| {
-        let found = device.detect_structure(&a).unwrap();
-        let promised =
-            tensor::<f64, 2>(std::slice::from_ref(&dense)).assume(Structure::Banded { lower: 2, upper: 3 });
-        let [found_plan, promised_plan] =
-            [&found, &promised].map(|a| device.plan(&a.solve(&Vector::ones(500))).unwrap());
-        assert_eq!(found_plan.algorithms(), [Algorithm::BandLu], "{name}");
-        assert_eq!(found_plan.flops(), promised_plan.flops(), "{name}");
-        accept(ratio_of(device, &found, &dense), "olm500", name);
+        for a in [a.clone(), tensor(std::slice::from_ref(&dense))] {
+            let found = device.detect_structure(&a).unwrap();
+            let promised = a.assume(Structure::Banded { lower: 2, upper: 3 });
+            let [found_plan, promised_plan] =
+                [&found, &promised].map(|a| device.plan(&a.solve(&Vector::ones(500))).unwrap());
+            assert_eq!(found_plan.algorithms(), [Algorithm::BandLu], "{name}");
+            assert_eq!(found_plan.flops(), promised_plan.flops(), "{name}\n{found_plan}\n{promised_plan}");
+            accept(ratio_of(device, &found, &dense), "olm500", name);
+        }
     });
 }
 

@@ -31,7 +31,8 @@ fn solved(a: &[Dense], b: &[Dense]) -> Vec<Dense> {
 fn each_threshold_has_a_kernel_below_it_and_a_call_above() {
     let (cpu, gpu) = (Device::cpu(), Device::simulator());
     let any = |rows, cols| Matrix::<f64>::placeholder(&[1000, rows, cols]);
-    let sides: [(&str, usize, &dyn Fn(usize) -> Matrix<f64>); 11] = [
+    type OfOrder<'a> = &'a dyn Fn(usize) -> Matrix<f64>;
+    let sides: [(&str, usize, OfOrder); 11] = [
         ("solve", 385, &|n| any(n, n).solve(&any(n, 1))),
         ("Cholesky", 385, &|n| any(n, n).assume(Structure::PositiveDefinite).solve(&any(n, 1))),
         ("many columns", 128, &|n| any(n, n).solve(&any(n, n))),
@@ -214,12 +215,17 @@ fn badly_scaled_is_not_singular() {
         let mut nearly = Dense::identity(N, N);
         nearly[(0, 1)] = 1.0;
         nearly.view_mut((1, 1), (2, 2)).copy_from_slice(&[0.0, 4.0 * epsilon::<T>(), 1.0, 0.0]);
-        let system = |a: &Dense| (tensor::<T, 2>(&[a.clone()]), tensor::<T, 2>(&[a * &x]));
+        let system = |a: &Dense| (tensor::<T, 2>(std::slice::from_ref(a)), tensor::<T, 2>(&[a * &x]));
         let ((a, b), (c, d)) = (system(&lower), system(&nearly));
         for (k, got) in
             [a.solve(&b), a.assume(Structure::Lower).solve(&b), a.lstsq(&b), c.lstsq(&d)].iter().enumerate()
         {
-            assert_close(&cpu().eval(got).unwrap(), &stack(&[x.clone()], 2), 200.0, &format!("case {k}"));
+            assert_close(
+                &cpu().eval(got).unwrap(),
+                &stack(std::slice::from_ref(&x), 2),
+                200.0,
+                &format!("case {k}"),
+            );
         }
     }
     at::<f64>(f64::MIN_POSITIVE / 8.0);
