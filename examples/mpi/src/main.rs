@@ -51,7 +51,9 @@ fn run(world: &SimpleCommunicator) -> Result<(), Box<dyn Error>> {
     let start = |rank: usize| sensors / ranks * rank + rank.min(sensors % ranks);
     let shard = start(rank)..start(rank + 1);
     let device = own_device(world);
-    eprintln!("rank {rank} of {ranks} has sensors {shard:?} on {device:?}");
+    // One write, so that the ranks' lines do not mix.
+    let greeting = format!("rank {rank} of {ranks} has sensors {shard:?} on {device:?}\n");
+    eprint!("{greeting}");
 
     // ANCHOR: shard
     let (z, covariance) = readings(shard);
