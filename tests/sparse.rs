@@ -139,7 +139,7 @@ fn detection_keeps_the_values_of_whatever_is_made_of_sparse_matrices() {
 
 /// As a dense matrix this would take 320 GB.
 #[test]
-fn detection_and_the_solve_after_it_are_linear_in_the_nonzeros() {
+fn a_solve_in_a_found_or_promised_band_is_linear_in_the_nonzeros() {
     let n = 200_000;
     // The diagonal comes in two parts, and the last column holds an explicit zero.
     let row = |i: usize| {
@@ -152,14 +152,46 @@ fn detection_and_the_solve_after_it_are_linear_in_the_nonzeros() {
     let a = Matrix::csr(n, n, &indptr, &indices, &Vector::new(Array::from_vec(values)));
 
     let device = Device::cpu();
-    let found = device.detect_structure(&a).unwrap();
-    let x = found.solve(&a.dot(&Vector::ones(n)));
-    for device in [&device, &device.with_fusion(false), &Device::simulator()] {
-        let plan = device.plan(&x).unwrap();
-        assert_eq!(plan.algorithms(), [Algorithm::BandLu]);
-        assert!(plan.bytes() < 1000 * n as u64 && plan.flops() < 100 * n as u64, "{plan}");
+    let shifted = &a * 2.0 + Matrix::eye(n);
+    for (a, band) in [
+        (&a, device.detect_structure(&a).unwrap()),
+        (&a, a.assume(Structure::Banded { lower: 1, upper: 2 })),
+        (&shifted, shifted.assume(Structure::Banded { lower: 1, upper: 2 })),
+    ] {
+        let x = band.solve(&a.dot(&Vector::ones(n)));
+        for device in [&device, &device.with_fusion(false), &Device::simulator()] {
+            let plan = device.plan(&x).unwrap();
+            assert_eq!(plan.algorithms(), [Algorithm::BandLu]);
+            assert!(plan.bytes() < 1000 * n as u64 && plan.flops() < 100 * n as u64, "{plan}");
+        }
+        assert_close(&device.eval(&x).unwrap(), &Array::ones(n), 8.0, "x");
     }
-    assert_close(&device.eval(&x).unwrap(), &Array::ones(n), 8.0, "x");
+}
+
+#[test]
+fn a_promised_band_of_a_sparse_matrix_has_its_entries_there_and_no_others() {
+    let ((wide, wide_dense), (a, dense)) = (ragged(2, 11, 14), ragged(2, 12, 12));
+    let (lower, upper) = (2, 1);
+    let mirrored =
+        |a: &Dense| a.lower_triangle() + a.lower_triangle().transpose() - Dense::from_diagonal(&a.diagonal());
+    let cases = [
+        (wide.t(), each(2, |s| wide_dense[s].transpose())),
+        (wide, wide_dense.clone()),
+        (
+            &a - a.t() + Matrix::eye(12),
+            each(2, |s| &dense[s] - dense[s].transpose() + Dense::identity(12, 12)),
+        ),
+        (a.assume(Structure::Symmetric), each(2, |s| mirrored(&dense[s]))),
+    ];
+    for (sparse, dense) in cases {
+        let inside =
+            |a: &Dense| a.map_with_location(|i, j, x| if i <= j + lower && j <= i + upper { x } else { 0.0 });
+        check(
+            &sparse.assume(Structure::Banded { lower, upper }),
+            &stack(&each(2, |s| inside(&dense[s])), 2),
+            4.0,
+        );
+    }
 }
 
 #[test]

@@ -11,6 +11,8 @@ const REACH: u16 = 256;
 enum Use {
     Times(Id),
     Diagonal(isize),
+    /// These diagonals, stored as a band.
+    Band(Band),
 }
 
 /// How a matrix is read: transposed or not, and then as it is or with its lower triangle mirrored.
@@ -46,6 +48,9 @@ pub(super) fn expand(program: Program) -> Program {
             }
             Op::Diagonal(k) if is_sparse(0) => {
                 apply(w, &size, operands[0], Reading::default(), Use::Diagonal(*k))
+            }
+            Op::Assume(Structure::Banded { .. }) if is_sparse(0) && program[id].ty.core.is_compact() => {
+                apply(w, &size, operands[0], Reading::default(), Use::Band(program[id].ty.core.band))
             }
             _ => w.add(op.clone(), operands),
         };
@@ -117,16 +122,26 @@ fn dense(w: &mut Writer, matrix: Id, reading: Reading, wanted: Use) -> Id {
     match wanted {
         Use::Times(x) => w.add(Op::Product, &[matrix, x]),
         Use::Diagonal(k) => w.add(Op::Diagonal(k), &[matrix]),
+        Use::Band(Band { low, high }) => {
+            let (lower, upper) = (low.min(0).unsigned_abs(), high.max(0).unsigned_abs());
+            w.add(Op::Assume(Structure::Banded { lower, upper }), &[matrix])
+        }
     }
 }
 
 /// A use of the sparse matrix with the pattern of `sparse` and these values.
 fn direct(w: &mut Writer, sparse: &[Id], values: Id, transposed: bool, wanted: Use) -> Id {
+    let layout = &sparse[if transposed { 5..8 } else { 2..5 }];
+    let (rows, cols) = (w[sparse[3]].ty.core.cols, w[sparse[6]].ty.core.cols);
     match wanted {
-        Use::Times(x) => product(w, values, &sparse[if transposed { 5..8 } else { 2..5 }], (x, Band::FULL)),
+        Use::Times(x) => product(w, values, layout, (x, Band::FULL)),
+        Use::Band(band) => {
+            let identity =
+                w.add(Op::Eye { ty: w[values].ty.core.ty, n: if transposed { rows } else { cols } }, &[]);
+            product(w, values, layout, (identity, band))
+        }
         Use::Diagonal(k) => {
-            let (k, rows, cols) =
-                (if transposed { -k } else { k }, w[sparse[3]].ty.core.cols, w[sparse[6]].ty.core.cols);
+            let k = if transposed { -k } else { k };
             let values = masked(w, sparse, Binary::Eq, k);
             let ones = w.add(Op::fill(1.0, w[values].ty.core.ty, cols, 1), &[]);
             let sums = product(w, values, &sparse[2..5], (ones, Band::FULL));
