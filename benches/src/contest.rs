@@ -16,6 +16,8 @@ const CHECKED_SYSTEMS: usize = 200;
 const HEAT_SHARE: usize = 16;
 /// A peer that takes this many times as long as the fastest in a heat will not be the fastest.
 const HEAT_MARGIN: f64 = 2.0;
+/// The entries that a plain read takes at a time. Its streams lie no power of two apart, so they share no cache set.
+const STREAM_BLOCK: usize = 4 * 16 * 4141;
 
 /// One way to do a workload, with outputs of its own.
 pub trait Contender {
@@ -166,5 +168,5 @@ fn stream<T: Real>(inputs: &[&[T]]) {
         }
         black_box(sums);
     };
-    inputs.iter().for_each(|input| input.par_chunks(1 << 18).for_each(sum));
+    inputs.iter().for_each(|input| input.par_chunks(STREAM_BLOCK).for_each(sum));
 }
