@@ -6,7 +6,7 @@ use fusemat_codegen::Processor;
 /// Linux's fields that tell processors apart, on x86-64 and on Arm. A virtual machine's model name alone may not.
 const FIELDS: [&str; 5] = ["model name", "cpu family", "model", "CPU implementer", "CPU part"];
 
-/// Suits Skylake and Zen 5. Zen 4 is fastest with much less.
+/// Suits Skylake, Emerald Rapids and Zen 5. Zen 4 is fastest with much less.
 const LOOKAHEAD: usize = 12 << 10;
 
 /// The architecture, and the model if the system tells it.
@@ -45,7 +45,9 @@ pub(super) fn processor() -> Processor {
     };
     let halves = vector_bytes == 64 && *AMD_FAMILY == Some(ZEN_4);
     let lookahead = if matches!(*AMD_FAMILY, Some(FIRST_ZEN..=ZEN_4)) { 2048 } else { LOOKAHEAD };
-    Processor { vector_bytes, registers, halves, lookahead, streams: *AMD_FAMILY >= Some(FIRST_ZEN) }
+    // Half-precision vectors mark the Xeons from Sapphire Rapids on. Skylake's streaming stores are slow.
+    let streams = *AMD_FAMILY >= Some(FIRST_ZEN) || is_x86_feature_detected!("avx512fp16");
+    Processor { vector_bytes, registers, halves, lookahead, streams }
 }
 
 #[cfg(not(target_arch = "x86_64"))]
