@@ -32,13 +32,11 @@ const MANY_SYSTEMS: u64 = 4096;
 
 /// Up to this order, pivoting and sweeps wait on their comparisons, and a whole register fills more of each wait.
 const WAITING_ORDER: usize = 16;
-/// A tile's outputs are put in order before they are streamed, which pays while the L1 cache holds them.
-const OUTBOX_BYTES: usize = 16 << 10;
 /// Streaming saves a read of each output, which pays if they are at least one part in this many of the traffic.
 const STREAMED_SHARE: usize = 6;
 
 pub(super) fn choose(kernel: &Kernel, processor: Processor, systems: u64) -> Schedule {
-    let Processor { vector_bytes, registers, halves, lookahead, streams } = processor;
+    let Processor { vector_bytes, registers, halves, lookahead, streams, outbox } = processor;
     let arrays = || kernel.arrays.iter().map(|decl| decl.array);
     let order = arrays().map(|a| a.rows.min(a.cols)).max().unwrap_or(0);
     let row = arrays().map(|a| if a.cols == 1 { a.rows } else { a.cols }).max().unwrap_or(0);
@@ -67,7 +65,7 @@ pub(super) fn choose(kernel: &Kernel, processor: Processor, systems: u64) -> Sch
         panel: if order > UNBLOCKED_ORDER { panel } else { 0 },
         prefetch: if streams && kernel.parts.is_some() { 0 } else { lookahead },
         stores: if streams {
-            stores(kernel, (across && systems >= MANY_SYSTEMS).then_some(lanes))
+            stores(kernel, (across && systems >= MANY_SYSTEMS).then_some(outbox / lanes))
         } else {
             Stores::Cached
         },
@@ -84,15 +82,14 @@ fn searches(block: &[Stmt]) -> bool {
     statements(block).iter().any(|stmt| matches!(stmt, Stmt::ArgMax { .. } | Stmt::Repeat { .. }))
 }
 
-/// The stores for a processor that streams well. A large batch with a lane per system gives its `lanes`.
-fn stores(kernel: &Kernel, lanes: Option<usize>) -> Stores {
+/// The stores for a processor that streams well. A large batch with a lane per system gives each system's
+/// `room` in the outbox.
+fn stores(kernel: &Kernel, room: Option<usize>) -> Stores {
     let (read, written) = kernel.traffic();
     let mut outputs = kernel.arrays.iter().map(|decl| decl.array).filter(|array| kernel.is_written(*array));
     let long_vectors = kernel.parts.is_some() && outputs.all(|array| array.cols == 1);
-    match lanes {
-        Some(lanes) if written <= OUTBOX_BYTES / lanes && written >= (read + written) / STREAMED_SHARE => {
-            Stores::BySize
-        }
+    match room {
+        Some(room) if written <= room && written >= (read + written) / STREAMED_SHARE => Stores::BySize,
         None if long_vectors && written >= Stores::OVERFLOWING_BYTES => Stores::Streaming,
         _ => Stores::Cached,
     }

@@ -35,8 +35,10 @@ pub struct Processor {
     pub halves: bool,
     /// How many bytes of a batch to have on their way from memory.
     pub lookahead: usize,
-    /// Whether its own prefetcher outruns a program's on straight runs, and streaming stores are faster than others.
+    /// Whether its own prefetcher keeps up with a program's on straight runs, and streaming stores are faster than others.
     pub streams: bool,
+    /// The most bytes of a tile's outputs that it pays to put in order, so that they can be streamed.
+    pub outbox: usize,
 }
 
 /// What a worker of the team is.

@@ -46,11 +46,22 @@ pub(super) fn processor() -> Processor {
     let halves = vector_bytes == 64 && *AMD_FAMILY == Some(ZEN_4);
     let lookahead = if matches!(*AMD_FAMILY, Some(FIRST_ZEN..=ZEN_4)) { 2048 } else { LOOKAHEAD };
     // Half-precision vectors mark the Xeons from Sapphire Rapids on. Skylake's streaming stores are slow.
-    let streams = *AMD_FAMILY >= Some(FIRST_ZEN) || is_x86_feature_detected!("avx512fp16");
-    Processor { vector_bytes, registers, halves, lookahead, streams }
+    let (streams, outbox) = match () {
+        _ if *AMD_FAMILY >= Some(FIRST_ZEN) => (true, 16 << 10),
+        _ if is_x86_feature_detected!("avx512fp16") => (true, 64 << 10),
+        _ => (false, 0),
+    };
+    Processor { vector_bytes, registers, halves, lookahead, streams, outbox }
 }
 
 #[cfg(not(target_arch = "x86_64"))]
 pub(super) fn processor() -> Processor {
-    Processor { vector_bytes: 16, registers: 32, halves: false, lookahead: LOOKAHEAD, streams: false }
+    Processor {
+        vector_bytes: 16,
+        registers: 32,
+        halves: false,
+        lookahead: LOOKAHEAD,
+        streams: false,
+        outbox: 0,
+    }
 }
