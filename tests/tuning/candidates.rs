@@ -87,6 +87,22 @@ fn streaming_stores_change_no_bit() {
     }
 }
 
+/// A streaming store that fills only a part of its line costs ten times a cached one.
+#[test]
+fn a_tile_streams_only_from_its_outbox() {
+    // The rows of the second are padded in the tile.
+    for n in [5, 16] {
+        let factor = tensor::<f64, 2>(&definite(1, 37, n)).cholesky();
+        let (device, expected) = (Device::cpu(), Device::cpu().eval(&factor).unwrap());
+        impose(&device, &factor, &vec![("stores".into(), "streaming".into())]).unwrap();
+        let plan = device.plan(&factor).unwrap();
+        let source = plan.kernels()[0].source();
+        let streamed: Vec<_> = source.lines().filter(|line| line.contains("stream(streaming")).collect();
+        assert!(!streamed.is_empty() && streamed.iter().all(|line| line.contains("outbox")), "{streamed:?}");
+        assert_eq!(device.eval(&factor).unwrap(), expected);
+    }
+}
+
 #[test]
 fn outputs_that_overflow_the_caches_are_streamed_whole() {
     // The first is a few systems short of 32 MiB, and the second a ragged tile beyond it.

@@ -23,6 +23,8 @@ pub struct Function {
     pub counters: Vec<String>,
     /// On a CPU, the fewest systems whose real outputs are written past the caches, if any batch's are.
     pub streams_from: Option<usize>,
+    /// The buffers that are never streamed, since their lines fill a piece at a time.
+    pub scattered: Vec<usize>,
     /// One team's work.
     pub body: Vec<Stmt>,
 }
@@ -193,6 +195,7 @@ impl Function {
             vars: Vec::new(),
             counters: [&kernel.counters[..counters], &["team".into()]].concat(),
             streams_from: None,
+            scattered: Vec::new(),
             body: Vec::new(),
         }
     }

@@ -36,7 +36,7 @@ const WAITING_ORDER: usize = 16;
 const STREAMED_SHARE: usize = 6;
 
 pub(super) fn choose(kernel: &Kernel, processor: Processor, systems: u64) -> Schedule {
-    let Processor { vector_bytes, registers, halves, lookahead, streams, outbox } = processor;
+    let Processor { vector_bytes, registers, halves, lookahead, runs_ahead, outbox } = processor;
     let arrays = || kernel.arrays.iter().map(|decl| decl.array);
     let order = arrays().map(|a| a.rows.min(a.cols)).max().unwrap_or(0);
     let row = arrays().map(|a| if a.cols == 1 { a.rows } else { a.cols }).max().unwrap_or(0);
@@ -63,12 +63,10 @@ pub(super) fn choose(kernel: &Kernel, processor: Processor, systems: u64) -> Sch
         unroll: if across && small { UNROLL_WHOLE } else { UNROLL_TILE },
         accumulators: registers / 2,
         panel: if order > UNBLOCKED_ORDER { panel } else { 0 },
-        prefetch: if streams && kernel.parts.is_some() { 0 } else { lookahead },
-        stores: if streams {
-            stores(kernel, (across && systems >= MANY_SYSTEMS).then_some(outbox / lanes))
-        } else {
-            Stores::Cached
-        },
+        prefetch: if runs_ahead && kernel.parts.is_some() { 0 } else { lookahead },
+        stores: outbox.map_or(Stores::Cached, |bytes| {
+            stores(kernel, (across && systems >= MANY_SYSTEMS).then_some(bytes / lanes))
+        }),
         ..Schedule::plain()
     }
 }

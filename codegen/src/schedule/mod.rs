@@ -35,10 +35,10 @@ pub struct Processor {
     pub halves: bool,
     /// How many bytes of a batch to have on their way from memory.
     pub lookahead: usize,
-    /// Whether its own prefetcher keeps up with a program's on straight runs, and streaming stores are faster than others.
-    pub streams: bool,
-    /// The most bytes of a tile's outputs that it pays to put in order, so that they can be streamed.
-    pub outbox: usize,
+    /// Whether its own prefetcher outruns a program's on straight runs.
+    pub runs_ahead: bool,
+    /// If its streaming stores are faster than others, the most bytes of a tile that it pays to put in order for them.
+    pub outbox: Option<usize>,
 }
 
 /// What a worker of the team is.

@@ -45,13 +45,11 @@ pub(super) fn processor() -> Processor {
     };
     let halves = vector_bytes == 64 && *AMD_FAMILY == Some(ZEN_4);
     let lookahead = if matches!(*AMD_FAMILY, Some(FIRST_ZEN..=ZEN_4)) { 2048 } else { LOOKAHEAD };
+    let zen = *AMD_FAMILY >= Some(FIRST_ZEN);
     // Half-precision vectors mark the Xeons from Sapphire Rapids on. Skylake's streaming stores are slow.
-    let (streams, outbox) = match () {
-        _ if *AMD_FAMILY >= Some(FIRST_ZEN) => (true, 16 << 10),
-        _ if is_x86_feature_detected!("avx512fp16") => (true, 64 << 10),
-        _ => (false, 0),
-    };
-    Processor { vector_bytes, registers, halves, lookahead, streams, outbox }
+    let outbox =
+        if zen { Some(16 << 10) } else { is_x86_feature_detected!("avx512fp16").then_some(64 << 10) };
+    Processor { vector_bytes, registers, halves, lookahead, runs_ahead: zen, outbox }
 }
 
 #[cfg(not(target_arch = "x86_64"))]
@@ -61,7 +59,7 @@ pub(super) fn processor() -> Processor {
         registers: 32,
         halves: false,
         lookahead: LOOKAHEAD,
-        streams: false,
-        outbox: 0,
+        runs_ahead: false,
+        outbox: None,
     }
 }

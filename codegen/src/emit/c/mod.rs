@@ -191,6 +191,8 @@ impl Printer<'_> {
 
     fn streams(&self, memory: usize) -> bool {
         let buffer = self.function.signature.buffers.get(memory);
-        self.function.streams_from.is_some() && buffer.is_some_and(|b| b.written && b.ty.is_real())
+        self.function.streams_from.is_some()
+            && !self.function.scattered.contains(&memory)
+            && buffer.is_some_and(|b| b.written && b.ty.is_real())
     }
 }

@@ -85,6 +85,14 @@ impl Translator<'_> {
             let origin = |l: usize| global.origin.with(SYSTEM, (system + l).lesser(Index::size(SYSTEMS) - 1));
             (0..lanes).map(|l| t.out.define("at", origin(l)).into()).collect()
         };
+        let entries = inner.len * outer.len;
+        let packed = inner.in_buffer == 1.into()
+            && (outer.len == 1 || outer.in_buffer == inner.len.into())
+            && global.origin.stride(SYSTEM) == Some(entries as i64);
+        let outbox = self.places.outbox.filter(|_| !loading && packed && window.ty == self.out.precision);
+        if !loading && outbox.is_none() && entries > 1 {
+            self.out.scattered.push(global.memory);
+        }
         let Some(stride) = global.origin.stride(SYSTEM) else {
             let origins = clamped(self);
             return runs(self, global.memory, origins, lanes, Some(ENTRY_COST));
@@ -92,8 +100,7 @@ impl Translator<'_> {
         // A whole tile has one address. The last, which may be ragged, needs short code rather than fast.
         let then = self.nested(|t| {
             let first = Index::from(t.out.define("at", global.origin.with(SYSTEM, system)));
-            let packed = outer.len == 1 && inner.in_buffer == 1.into() && stride == inner.len as i64;
-            if packed && (2..=FEW_ENTRIES).contains(&inner.len) {
+            if packed && outer.len == 1 && (2..=FEW_ENTRIES).contains(&inner.len) {
                 let mover = Move {
                     buffer: global.memory,
                     tile: tile.memory,
@@ -106,12 +113,11 @@ impl Translator<'_> {
             // Interleaved systems are a vector already.
             let apart = if stride == 1 { 1 } else { lanes };
             let origins = |first: &Index| (0..apart).map(|l| first + l as isize * stride as isize).collect();
-            let reorders = !loading && packed && apart > 1 && window.ty == t.out.precision;
-            let Some(outbox) = t.places.outbox.filter(|_| reorders) else {
+            let Some(outbox) = outbox.filter(|_| apart > 1) else {
                 return runs(t, global.memory, origins(&first), apart, Some(ENTRY_COST));
             };
             runs(t, outbox, origins(&0.into()), apart, Some(ENTRY_COST));
-            t.each("j", (0.into(), (lanes * inner.len).into()), lanes, None, |t, j| {
+            t.each("j", (0.into(), (lanes * entries).into()), lanes, None, |t, j| {
                 t.out.store(global.memory, &first + &j, t.out.load(outbox, j, lanes));
             });
         });
