@@ -32,6 +32,8 @@ const MANY_SYSTEMS: u64 = 4096;
 
 /// Up to this order, pivoting and sweeps wait on their comparisons, and a whole register fills more of each wait.
 const WAITING_ORDER: usize = 16;
+/// A tile that writes this much, beside the next one's prefetched lines, crowds the L2 cache.
+const CROWDED_BYTES: usize = 256 << 10;
 /// Streaming saves a read of each output, which pays if they are at least one part in this many of the traffic.
 const STREAMED_SHARE: usize = 6;
 
@@ -53,12 +55,16 @@ pub(super) fn choose(kernel: &Kernel, processor: Processor, systems: u64) -> Sch
     // Half a tile is as fast to compute with, is cheaper to swap and transpose, and stays in a nearer cache.
     let halved = across && halves && !(order <= WAITING_ORDER && searches(&kernel.body));
     let panel = if halved || across && order <= NARROW_PANEL_ORDER { 4 } else { 8 };
+    let crowded = across
+        && vector_bytes == 64
+        && kernel.traffic().1 >= CROWDED_BYTES / lanes
+        && !searches(&kernel.body);
     let small = order <= UNROLLED_ORDER && arrays().all(|a| a.rows.max(a.cols) <= LONG_ROW / 2);
     let tiny = recurs && systems >= MANY_SYSTEMS && arrays().all(|a| a.entries() <= TINY_ENTRIES);
 
     Schedule {
         mapping: if across { Mapping::Lanes } else { Mapping::Within },
-        lanes: if halved { lanes / 2 } else { lanes },
+        lanes: if halved || crowded { lanes / 2 } else { lanes },
         tiles: if across && tiny && registers >= 32 { 2 } else { 1 },
         unroll: if across && small { UNROLL_WHOLE } else { UNROLL_TILE },
         accumulators: registers / 2,
