@@ -131,7 +131,7 @@ fn programs_agree_when_compiled() {
 }
 
 #[test]
-#[ignore = "on request: takes 20 minutes"]
+#[ignore = "on request: takes 2 minutes in a release build"]
 fn on_request_ten_thousand_programs_agree_on_the_interpreter() {
     agree(0..10_000, &SMALL, On::Interpreter);
 }
