@@ -137,7 +137,7 @@ fn on_request_ten_thousand_programs_agree_on_the_interpreter() {
 }
 
 #[test]
-#[ignore = "on request: takes an hour"]
+#[ignore = "on request: takes 7 minutes in a release build"]
 fn on_request_five_hundred_programs_agree_when_compiled() {
     agree(0..500, &SMALL, On::Compiled);
 }
