@@ -101,6 +101,10 @@ impl Machine<'_, '_> {
                 let (x, y) = (self.expr(&sides[0]), self.expr(&sides[1]));
                 lanes(count, |l| ty.round(op.apply(x[l], y[l])))
             }
+            Kind::MulAdd(parts) => {
+                let (x, y, z) = (self.expr(&parts[0]), self.expr(&parts[1]), self.expr(&parts[2]));
+                lanes(count, |l| ty.mul_add(x[l], y[l], z[l]))
+            }
             Kind::Select(parts) => {
                 let (mask, x, y) = (self.expr(&parts[0]), self.expr(&parts[1]), self.expr(&parts[2]));
                 lanes(count, |l| if mask[l] != 0.0 { x[l] } else { y[l] })

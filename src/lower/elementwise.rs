@@ -1,4 +1,4 @@
-//! One entry of a web of elementwise operations, with each shared part computed once.
+//! One entry of a web of elementwise operations, with each shared part computed once and each rounded as written.
 
 use std::collections::BTreeMap;
 

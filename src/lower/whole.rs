@@ -157,7 +157,10 @@ impl Lowering<'_> {
         let results: Vec<Matrix> = ports.iter().map(|port| Matrix::local(b, port.name, port.core)).collect();
         if routine.streams() {
             let [a, y] = [0, 1].map(|k| {
-                move |b: &mut Builder, i: &Index, j: &Index| self.entry_or_zero(b, operands[k], i, j)
+                move |b: &mut Builder, i: &Index, j: &Index| {
+                    let entry = self.entry_or_zero(b, operands[k], i, j);
+                    b.rounded("entry", entry)
+                }
             });
             routine.stream(b, self.schedule, [&a, &y], &results);
             return results;

@@ -151,5 +151,5 @@ fn combine(
     status: Var,
 ) {
     let ([l, u, r], [[l0, u0, r0], [l1, u1, r1]]) = (from.get(b, i), neighbours.map(|i| from.get(b, &i)));
-    to.set_divided(b, at, -(l * u0) - u * l1 + 1.0, [-(l * l0), -(u * u1), r - l * r0 - u * r1], status);
+    to.set_divided(b, at, -(l * u0) + 1.0 - u * l1, [-(l * l0), -(u * u1), r - l * r0 - u * r1], status);
 }

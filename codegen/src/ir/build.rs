@@ -90,6 +90,11 @@ impl Builder {
         }
     }
 
+    /// An expression with the same value, which is rounded before any sum takes it in.
+    pub fn rounded(&mut self, name: &str, value: Expr) -> Expr {
+        if value.factors().is_some() { self.var(name, value).get() } else { value }
+    }
+
     /// `var = value`.
     pub fn assign(&mut self, var: Var, value: impl Operand) {
         self.push(Stmt::Assign(var, value.into_expr(var.ty)));

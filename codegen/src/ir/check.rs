@@ -83,6 +83,7 @@ impl Scope<'_> {
             Kind::Index(index) => self.index(index),
             Kind::Load(_, row, col) => self.index(row).and(self.index(col)),
             Kind::Binary(_, sides) => same(sides[0].ty, sides[1].ty),
+            Kind::MulAdd(parts) => parts.iter().try_for_each(|part| same(part.ty, expr.ty)),
             Kind::Select(parts) => same(parts[0].ty, Ty::Bool).and(same(parts[1].ty, parts[2].ty)),
             Kind::Literal(_) | Kind::Constant(_) | Kind::Unary(..) | Kind::Cast(_) => Ok(()),
         }

@@ -171,6 +171,8 @@ pub enum Kind {
     },
     Unary(Unary, Box<Expr>),
     Binary(Binary, Box<[Expr; 2]>),
+    /// x·y + z, rounded once.
+    MulAdd(Box<[Expr; 3]>),
     Select(Box<[Expr; 3]>),
     Cast(Box<Expr>),
     /// A scalar in every lane.
@@ -286,6 +288,28 @@ impl Expr {
             return Expr::new(ty, lanes, Kind::Literal(ty.round(op.apply(*x, *y))));
         }
         Expr::new(ty, lanes, Kind::Binary(op, Box::new([self.widen(lanes), other.widen(lanes)])))
+    }
+
+    /// `self`·`y` + `z`.
+    pub fn mul_add(self, y: Expr, z: Expr) -> Expr {
+        let lanes = self.ty.lanes.max(y.ty.lanes).max(z.ty.lanes);
+        Expr::new(z.ty.ty, lanes, Kind::MulAdd(Box::new([self, y, z].map(|part| part.widen(lanes)))))
+    }
+
+    /// The running result of a [`Fold`](super::team::Stmt::Fold) after one more `term`.
+    pub fn fold(self, op: Binary, term: Expr) -> Expr {
+        match term.factors().filter(|_| op == Binary::Add) {
+            Some([x, y]) => x.mul_add(y, self),
+            None => self.binary(op, term),
+        }
+    }
+
+    fn factors(&self) -> Option<[Expr; 2]> {
+        match &self.kind {
+            Kind::Binary(Binary::Mul, sides) if self.ty.ty.is_real() => Some((**sides).clone()),
+            Kind::Unary(Unary::Neg, product) => product.factors().map(|[x, y]| [x.unary(Unary::Neg), y]),
+            _ => None,
+        }
     }
 
     pub fn select(self, then: Expr, otherwise: Expr) -> Expr {

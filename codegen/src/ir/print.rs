@@ -92,6 +92,7 @@ impl Kernel {
                 Some(symbol) => format!("({} {symbol} {})", operands[0], operands[1]),
                 None => call(&op.name()),
             },
+            Kind::MulAdd(_) => call("fma"),
             Kind::Select(_) => call("select"),
             Kind::Cast(_) => call(expr.ty.name()),
         }

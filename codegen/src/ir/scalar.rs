@@ -50,6 +50,11 @@ impl Ty {
         }
     }
 
+    /// x·y + z, rounded once to this type.
+    pub fn mul_add(self, x: f64, y: f64, z: f64) -> f64 {
+        if self == Ty::F32 { (x as f32).mul_add(y as f32, z as f32).into() } else { x.mul_add(y, z) }
+    }
+
     /// The name used in plans and in the IR's printer.
     pub fn name(self) -> &'static str {
         match self {

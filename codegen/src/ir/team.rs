@@ -4,6 +4,10 @@
 //! are independent: each may assign only variables that it declared, and reaches the others by
 //! [`Stmt::Fold`]. A statement sees all that earlier ones stored, so barriers are the mapping's concern.
 //! Control flow depends on indices alone, except that [`Stmt::Repeat`] may end early.
+//!
+//! Every operation rounds once, and no compiler may fuse two. A fused multiply-add is a [`Kind::MulAdd`], which the
+//! operators `+` and `-` write when a product stands beside them. [`Expr::binary`] never does, and so it is what
+//! users' elementwise work is lowered with.
 
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
 
@@ -176,7 +180,8 @@ pub enum Stmt {
     /// Declares a variable for the rest of the block.
     Let(Var, Expr),
     Assign(Var, Expr),
-    /// `var = op(var, value)`, in an order that the mapping picks and then keeps.
+    /// `var = op(var, value)`, in an order that the mapping picks and then keeps. To add a product is one fused
+    /// multiply-add.
     Fold {
         var: Var,
         op: Binary,
@@ -258,6 +263,8 @@ pub enum Kind {
     Load(Array, Index, Index),
     Unary(Unary, Box<Expr>),
     Binary(Binary, Box<[Expr; 2]>),
+    /// x·y + z, rounded once.
+    MulAdd(Box<[Expr; 3]>),
     Select(Box<[Expr; 3]>),
     /// Between numeric types.
     Cast(Box<Expr>),
@@ -312,6 +319,26 @@ impl Expr {
         Expr { ty: op.result(self.ty), kind: Kind::Binary(op, Box::new([self, other])) }
     }
 
+    /// The two factors, if this is a product of reals or the negative of one.
+    pub fn factors(&self) -> Option<[Expr; 2]> {
+        match &self.kind {
+            Kind::Binary(Binary::Mul, sides) if self.ty.is_real() => Some((**sides).clone()),
+            Kind::Unary(Unary::Neg, product) => product.factors().map(|[x, y]| [-x, y]),
+            _ => None,
+        }
+    }
+
+    /// The sum or the difference, fused with a product on the right or else with one on the left.
+    fn fused(self, op: Binary, other: Expr) -> Expr {
+        let signed = |x: Expr| if op == Binary::Sub { -x } else { x };
+        let parts = match (self.factors(), other.factors()) {
+            (_, Some([x, y])) => [signed(x), y, self],
+            (Some([x, y]), None) => [x, y, signed(other)],
+            (None, None) => return self.binary(op, other),
+        };
+        Expr { ty: parts[2].ty, kind: Kind::MulAdd(Box::new(parts)) }
+    }
+
     /// `then` where this mask holds and `otherwise` elsewhere.
     pub fn select(self, then: Expr, otherwise: impl Operand) -> Expr {
         let otherwise = otherwise.into_expr(then.ty);
@@ -356,7 +383,7 @@ impl Expr {
             Kind::Literal(_) | Kind::Constant(_) | Kind::Var(_) | Kind::Index(_) | Kind::Load(..) => &[],
             Kind::Unary(_, x) | Kind::Cast(x) => std::slice::from_ref(x),
             Kind::Binary(_, xs) => &xs[..],
-            Kind::Select(xs) => &xs[..],
+            Kind::MulAdd(xs) | Kind::Select(xs) => &xs[..],
         }
     }
 
@@ -368,22 +395,24 @@ impl Expr {
 }
 
 macro_rules! operators {
-    ($($op:ident $method:ident $binary:ident),*) => {$(
+    ($apply:ident: $($op:ident $method:ident $binary:ident),*) => {$(
         impl<O: Operand> $op<O> for Expr {
             type Output = Expr;
             fn $method(self, other: O) -> Expr {
-                self.binary(Binary::$binary, other)
+                let other = other.into_expr(self.ty);
+                self.$apply(Binary::$binary, other)
             }
         }
         impl<O: Operand> $op<O> for Var {
             type Output = Expr;
             fn $method(self, other: O) -> Expr {
-                self.get().binary(Binary::$binary, other)
+                self.get().$method(other)
             }
         }
     )*};
 }
-operators!(Add add Add, Sub sub Sub, Mul mul Mul, Div div Div, BitAnd bitand And, BitOr bitor Or);
+operators!(fused: Add add Add, Sub sub Sub);
+operators!(binary: Mul mul Mul, Div div Div, BitAnd bitand And, BitOr bitor Or);
 
 impl Neg for Expr {
     type Output = Expr;

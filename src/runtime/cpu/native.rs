@@ -13,11 +13,11 @@ use crate::{Error, ErrorKind, Result};
 const PROBE_PATIENCE: Duration = Duration::from_secs(10);
 const BUILD_PATIENCE: Duration = Duration::from_secs(120);
 
-/// No fast-math: contraction to fused multiply-adds is the only liberty taken with arithmetic.
+/// The compiler takes no liberty with arithmetic: the source has every fused multiply-add spelled out.
 const FLAGS: &[&str] = &[
     "-std=gnu11",
     "-O2",
-    "-ffp-contract=fast",
+    "-ffp-contract=off",
     "-fno-math-errno",
     "-fno-strict-aliasing",
     "-w",

@@ -91,7 +91,7 @@ impl Nvrtc {
         Ok(String::from_utf8_lossy(&log).into())
     }
 
-    /// No fast-math: by default, contraction to fused multiply-adds is the only liberty taken with arithmetic.
+    /// The compiler takes no liberty with arithmetic: the source has every fused multiply-add spelled out.
     fn build(
         &self,
         source: &str,
@@ -100,7 +100,7 @@ impl Nvrtc {
         keep: impl FnOnce(&Program) -> Result<Vec<u8>>,
     ) -> Result<Vec<u8>> {
         let arch = format!("--gpu-architecture=sm_{arch}");
-        let options = [&[arch.as_str(), "--std=c++17"], extra].concat();
+        let options = [&[arch.as_str(), "--std=c++17", "--fmad=false"], extra].concat();
         let identity = format!("nvrtc {:?} {options:?}", self.version);
         disk::cached(&[source.as_bytes(), identity.as_bytes()], || {
             let source = CString::new(source).map_err(fault)?;

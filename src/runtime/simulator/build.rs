@@ -37,7 +37,7 @@ const WORKER_FLAGS: &str =
 
 /// With no optimisation the build is quick, and each access in the source is one call of a hook. `-nostdlib` leaves
 /// out the sanitiser's own runtime. Variables start as a huge number, so that using one unset spoils the answer.
-const KERNEL_FLAGS: &str = "-std=c++17 -O0 -g1 -w -pipe -fno-exceptions -fno-asynchronous-unwind-tables \
+const KERNEL_FLAGS: &str = "-std=c++17 -O0 -g1 -w -pipe -ffp-contract=off -fno-exceptions -fno-asynchronous-unwind-tables \
     -fsanitize=thread,bounds -fsanitize-undefined-trap-on-error --param=tsan-instrument-func-entry-exit=0 \
     -ftrivial-auto-var-init=pattern -fPIC -fno-plt -shared -nostdlib -Wl,-Bsymbolic -include cuda.h -x c++ kernel.cu";
 

@@ -99,7 +99,8 @@ impl Sums {
                 b.sequence("k", 0..SLICE, |b, k| {
                     own_entries(b, worker, |b, slot, i, j| {
                         let term = near_left.at(i, k) * near_right.at(k, j);
-                        b.store(sums, worker, slot, sums.at(worker, slot).binary(op, term));
+                        let sum = sums.at(worker, slot);
+                        b.store(sums, worker, slot, if op == Binary::Sub { sum - term } else { sum + term });
                     });
                 });
             });

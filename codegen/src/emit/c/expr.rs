@@ -98,6 +98,33 @@ impl Printer<'_> {
         )
     }
 
+    /// Compilers make poor code of a loop over the lanes, so x86 gets its own instruction. One that has no fused
+    /// multiply-add rounds twice, where the math library would take a hundred times as long.
+    fn mul_add(&self, operands: [String; 3], ty: Type) -> String {
+        let (c_type, (suffix, letter)) = (self.ty(ty), if ty.ty == Ty::F32 { ("f", 's') } else { ("", 'd') });
+        let instruction = format!("__builtin_ia32_vfmaddp{letter}");
+        let native = match ty.lanes * ty.ty.bytes() {
+            16 => Some(("__FMA__", instruction, "")),
+            32 => Some(("__FMA__", instruction + "256", "")),
+            64 => Some(("__AVX512F__", instruction + "512_mask", ", -1, 4")),
+            _ => None,
+        };
+        let native = native.map_or(String::new(), |(feature, name, rest)| {
+            format!("#elif defined {feature} && __has_builtin({name})\nreturn {name}(x, y, z{rest});\n")
+        });
+        let portable = match ty.lanes {
+            1 => format!("return __builtin_fma{suffix}(x, y, z);"),
+            n => format!(
+                "for (int l = 0; l < {n}; l++) x[l] = __builtin_fma{suffix}(x[l], y[l], z[l]);\nreturn x;"
+            ),
+        };
+        self.helpers.borrow_mut().insert(format!(
+            "static inline {c_type} fma_{c_type}({c_type} x, {c_type} y, {c_type} z) {{\n\
+             #if defined __x86_64__ && !defined __FMA__\nreturn x * y + z;\n{native}#else\n{portable}\n#endif\n}}"
+        ));
+        format!("fma_{c_type}({})", operands.join(", "))
+    }
+
     fn compare(&self, x: &str, symbol: &str, y: &str, ty: Type) -> String {
         let test = format!("({x} {symbol} {y})");
         if ty.lanes == 1 {
@@ -190,6 +217,7 @@ impl Printer<'_> {
             Kind::Binary(op, sides) => {
                 self.binary(*op, sides.each_ref().map(|side| self.expr(side)), sides[0].ty)
             }
+            Kind::MulAdd(parts) => self.mul_add(parts.each_ref().map(|part| self.expr(part)), ty),
             Kind::Select(parts) => {
                 self.select(self.expr(&parts[0]), &self.expr(&parts[1]), &self.expr(&parts[2]), ty)
             }

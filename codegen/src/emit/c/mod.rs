@@ -60,7 +60,8 @@ pub(crate) fn print(function: &Function) -> String {
     printer.types.take().iter().for_each(|line| head.line(line));
     head.line("static inline long long imin(long long a, long long b) { return a < b ? a : b; }");
     head.line("static inline long long imax(long long a, long long b) { return a > b ? a : b; }");
-    printer.blends.take().iter().chain(&printer.helpers.take()).for_each(|line| head.line(line));
+    let (blends, helpers) = (printer.blends.take(), printer.helpers.take());
+    blends.iter().chain(&helpers).flat_map(|text| text.lines()).for_each(|line| head.line(line));
     if function.streams_from.is_some() {
         STREAM.lines().for_each(|line| head.line(line));
     }

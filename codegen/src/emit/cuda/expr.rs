@@ -82,6 +82,7 @@ impl Printer<'_> {
                 _ => self.math(&op.name(), ty, [&**x]),
             },
             Kind::Binary(op, sides) => self.binary(*op, sides),
+            Kind::MulAdd(parts) => self.math("fma", ty, &**parts),
             Kind::Select(parts) => {
                 let [mask, x, y] = parts.each_ref().map(|part| self.operand(part, Level::Logic));
                 (format!("{mask} ? {x} : {y}"), Level::Select)

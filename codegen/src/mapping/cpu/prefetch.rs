@@ -97,13 +97,14 @@ fn effort(expr: &Expr) -> f64 {
         Kind::Binary(op, sides) => {
             let own = match op {
                 Binary::Div => SLOW_EFFORT,
-                // It joins the multiplication before it.
+                // Additions have execution units of their own.
                 Binary::Add | Binary::Sub => 0.25,
                 _ => 1.0,
             };
             own + sides.iter().map(effort).sum::<f64>()
         }
         Kind::Permute(sides, _) => 2.0 + sides.iter().map(effort).sum::<f64>(),
+        Kind::MulAdd(parts) => 1.25 + parts.iter().map(effort).sum::<f64>(),
         Kind::Select(parts) => 1.0 + parts.iter().map(effort).sum::<f64>(),
         Kind::Pack(lanes) => 2.0 * lanes.len() as f64,
         _ => 0.0,
@@ -249,7 +250,7 @@ fn loads(expr: &Expr, found: &mut impl FnMut(usize, &Index, usize)) {
         Kind::Load { memory, at } => found(*memory, at, expr.ty.lanes),
         Kind::Unary(_, x) | Kind::Cast(x) => loads(x, found),
         Kind::Binary(_, sides) => sides.iter().for_each(|side| loads(side, found)),
-        Kind::Select(parts) => parts.iter().for_each(|part| loads(part, found)),
+        Kind::MulAdd(parts) | Kind::Select(parts) => parts.iter().for_each(|part| loads(part, found)),
         _ => {}
     }
 }

@@ -115,7 +115,7 @@ fn redirect(block: &mut [Stmt], column: Array, load: &mut dyn FnMut(&Index) -> E
             Kind::Load(array, row, _) if *array == column => return *expr = load(row),
             Kind::Unary(_, x) | Kind::Cast(x) => slice::from_mut(&mut **x),
             Kind::Binary(_, xs) => &mut xs[..],
-            Kind::Select(xs) => &mut xs[..],
+            Kind::MulAdd(xs) | Kind::Select(xs) => &mut xs[..],
             _ => &mut [],
         };
         operands.iter_mut().for_each(|operand| within(operand, column, load));

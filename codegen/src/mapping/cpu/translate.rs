@@ -100,7 +100,7 @@ impl Translator<'_> {
             team::Stmt::Assign(var, value) => self.out.assign(it.var(*var), self.expr(value, it)),
             team::Stmt::Fold { var, op, value } => {
                 let var = it.var(*var);
-                self.out.assign(var, var.get().binary(*op, self.expr(value, it)));
+                self.out.assign(var, var.get().fold(*op, self.expr(value, it)));
             }
             team::Stmt::Store { array, row, col, value } => {
                 self.store(*array, &it.index(row), &it.index(col), self.expr(value, it));
@@ -173,6 +173,7 @@ impl Translator<'_> {
             team::Kind::Load(array, row, col) => self.load(*array, &it.index(row), &it.index(col)),
             team::Kind::Unary(op, _) => operand(0).unary(*op),
             team::Kind::Binary(op, _) => operand(0).binary(*op, operand(1)),
+            team::Kind::MulAdd(_) => operand(0).mul_add(operand(1), operand(2)),
             team::Kind::Select(_) => operand(0).select(operand(1), operand(2)),
             team::Kind::Cast(_) => operand(0).cast(expr.ty),
         }

@@ -118,7 +118,7 @@ impl Needed {
             Kind::Binary(_, sides) | Kind::Gpu(GpuExpr::Shuffle { value_and_lane: sides, .. }) => {
                 sides.iter().for_each(|side| self.expr(side));
             }
-            Kind::Select(parts) => parts.iter().for_each(|part| self.expr(part)),
+            Kind::MulAdd(parts) | Kind::Select(parts) => parts.iter().for_each(|part| self.expr(part)),
             _ => {}
         }
     }

@@ -159,7 +159,7 @@ impl Tiler<'_> {
             }
             Kind::Unary(_, x) | Kind::Cast(x) => std::slice::from_mut(x),
             Kind::Binary(_, xs) => &mut xs[..],
-            Kind::Select(xs) => &mut xs[..],
+            Kind::MulAdd(xs) | Kind::Select(xs) => &mut xs[..],
         };
         operands.iter_mut().for_each(|operand| self.rename(operand, entry, loaded, out));
     }

@@ -104,7 +104,7 @@ impl Translator<'_> {
     fn fold(&mut self, var: team::Var, op: Binary, value: &team::Expr) {
         let (Binding { var, is_partial }, value) = (self.vars[&var.id], self.expr(value));
         let once = if is_partial { self.leader() } else { Vec::new() };
-        self.branch(once, |t| t.out.assign(var, var.get().binary(op, value)));
+        self.branch(once, |t| t.out.assign(var, var.get().fold(op, value)));
     }
 
     fn choose(&mut self, stmt: &team::Stmt, tests: &[Index], sides: [&[team::Stmt]; 2]) {
@@ -138,6 +138,7 @@ impl Translator<'_> {
         match &expr.kind {
             team::Kind::Unary(op, _) => operand(0).unary(*op),
             team::Kind::Binary(op, _) => operand(0).binary(*op, operand(1)),
+            team::Kind::MulAdd(_) => operand(0).mul_add(operand(1), operand(2)),
             team::Kind::Select(_) => operand(0).select(operand(1), operand(2)),
             team::Kind::Cast(_) => operand(0).cast(expr.ty),
             team::Kind::Literal(value) => Expr::literal(expr.ty, *value),
