@@ -64,6 +64,18 @@ fn offsets_past_32_bits_are_wide() {
     }
 }
 
+/// The simulator cannot see a load that NVRTC drops across a barrier, so this reads the parameters.
+#[test]
+fn only_what_is_never_written_is_restricted() {
+    let in_place = Device::simulator().plan(&Matrix::<f64>::placeholder(&[4096, 256, 256]).det()).unwrap();
+    for plan in [in_place, solve(4), solve(12), solve(64)] {
+        for source in plan.kernels().iter().map(|kernel| kernel.source()) {
+            let mut restricted = source.lines().map(str::trim).filter(|line| line.contains("__restrict__"));
+            assert!(restricted.all(|parameter| parameter.starts_with("const ")), "{source}");
+        }
+    }
+}
+
 #[test]
 fn the_mapping_follows_the_live_data() {
     let with_product = |n: usize| {

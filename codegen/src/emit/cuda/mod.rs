@@ -70,13 +70,12 @@ fn written(block: &[Stmt], memories: &mut BTreeSet<usize>) {
 impl Printer<'_> {
     fn kernel(&mut self, launch: &Launch) {
         let (signature, scope) = (&self.function.signature, &self.scope);
-        let buffers = signature.buffers.iter().zip(&scope.memories).map(|(buffer, name)| {
-            format!(
-                "{}{}* __restrict__ {name}",
-                if buffer.written { "" } else { "const " },
-                stored(buffer.ty)
-            )
-        });
+        // `__restrict__` lets NVRTC keep a value across a barrier, and so miss what another thread has stored.
+        let buffers =
+            signature.buffers.iter().zip(&scope.memories).map(|(buffer, name)| match buffer.written {
+                true => format!("{}* {name}", stored(buffer.ty)),
+                false => format!("const {}* __restrict__ {name}", stored(buffer.ty)),
+            });
         let parameters: Vec<String> = buffers
             .chain(scope.sizes.iter().map(|name| format!("long long {name}")))
             .chain(scope.constants.iter().map(|name| format!("double {name}")))
