@@ -6,9 +6,9 @@
 use super::triangular::{Diagonal, Triangle, substitute};
 use super::{Core, Matrix, walk};
 
+use crate::Schedule;
 use crate::ir::team::{Array, Expr, Var};
 use crate::ir::{Binary, Builder, Failure, Index, Ty};
-use crate::{Mapping, Schedule};
 
 /// A column with w entries below its diagonal costs (w + 1)², all told.
 pub(super) fn flops(l: Core) -> u64 {
@@ -22,8 +22,8 @@ pub(super) fn factor(b: &mut Builder, schedule: &Schedule, l: Matrix, inverses: 
     b.comment("Cholesky");
     let (n, width, below) = (l.core.rows, schedule.panel, walk::widths(l.core).0);
     let verdict = b.var("verdict", Expr::literal(Ty::Status, 0.0));
-    let across = schedule.mapping == Mapping::Lanes;
-    if width == 0 || n <= if across { 3 } else { 4 } * width || l.core.is_compact() {
+    let by_rows = schedule.panel_by_rows;
+    if width == 0 || n <= if by_rows { 3 } else { 4 } * width || l.core.is_compact() {
         walk::steps(b, "k", l.core, (below, below), |b, k| {
             let end = walk::rows(b, l.core, k).1;
             column(b, (l, inverses, verdict), (k.into(), end), |b, i| walk::columns(b, l.core, i).0);
@@ -31,8 +31,8 @@ pub(super) fn factor(b: &mut Builder, schedule: &Schedule, l: Matrix, inverses: 
         return verdict;
     }
     let panel = |b: &mut Builder, first: Index, width: usize| {
-        // A lane finishes each row below the panel's triangle in one visit.
-        let (cols, end) = ((&first, &first + width), if across { &first + width } else { n.into() });
+        // By rows, the columns stop at the panel's triangle, and each row below it is then finished in one visit.
+        let (cols, end) = ((&first, &first + width), if by_rows { &first + width } else { n.into() });
         b.sequence("k", cols.clone(), |b, k| {
             column(b, (l, inverses, verdict), (k.into(), end.clone()), |_, _| first.clone());
         });

@@ -11,9 +11,6 @@ use crate::Schedule;
 use crate::ir::team::{Array, Expr, Var};
 use crate::ir::{Binary, Builder, Index, Ty};
 
-/// The runs of a system that no team of workers shares yet.
-const RUNS: usize = 32;
-
 /// The joints' share does not grow with the order, and is left out.
 pub(super) fn flops(n: usize) -> u64 {
     22 * n as u64
@@ -47,7 +44,7 @@ impl Equations {
 
 /// Writes A⁻¹·y to the column `x` and gives the status.
 pub(super) fn solve(b: &mut Builder, schedule: &Schedule, operands: [Entries; 2], x: Array) -> Var {
-    let runs = if schedule.mapping.is_serial() { RUNS } else { schedule.lanes };
+    let runs = schedule.runs;
     // With an odd length, workers that walk their runs in step meet in no bank of shared memory.
     let length = x.rows.div_ceil(runs).max(2) | 1;
     let rows = Equations::local(b, ["lower", "upper", "rhs"], x.ty, runs * length);

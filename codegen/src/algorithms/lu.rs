@@ -7,12 +7,8 @@ use super::triangular::{Diagonal, Triangle, substitute};
 use super::{Core, Matrix};
 use crate::ir::team::{Array, Expr, Var};
 use crate::ir::{Binary, Builder, Counter, Index};
-use crate::schedule::Formulation;
-use crate::{Mapping, Schedule};
+use crate::schedule::{Formulation, Schedule};
 
-/// With a lane per system, the last rows are eliminated by trades. Those cost a pass for each row, where a swap
-/// costs a dearer one for each lane. These are the fewest and the most such rows.
-const TRADED_ROWS: (usize, usize) = (8, 16);
 /// Fewer steps than this do not repay the loops of a panel.
 const FEWEST_PANEL_STEPS: usize = 5;
 
@@ -44,9 +40,9 @@ pub(super) fn factor(b: &mut Builder, schedule: &Schedule, a: Array, pivots: Arr
 /// Overwrites `x` with A⁻¹·x, and `a` with U, and gives the status.
 pub(super) fn eliminate(b: &mut Builder, schedule: &Schedule, a: Matrix, x: Array) -> Var {
     b.comment("LU with partial pivoting, applied to the right-hand side as it goes");
-    if schedule.mapping == Mapping::Lanes {
+    if schedule.traded_rows > 0 {
         // The first steps go by panels, until what remains is small.
-        let (n, traded) = (a.core.rows, (3 * schedule.lanes / 2).clamp(TRADED_ROWS.0, TRADED_ROWS.1));
+        let (n, traded) = (a.core.rows, schedule.traded_rows);
         let first = if n < traded + FEWEST_PANEL_STEPS { 0 } else { n - traded };
         panels(b, schedule, (a.array, first), Purpose::Apply(x));
         (first + 1..n).for_each(|next| eliminate_by_trades(b, a.array, x, next - 1));

@@ -51,7 +51,7 @@ fn every_formulation_of_lu_gives_the_textbook_factors() {
             for (panel, mapping) in
                 [0, 4].into_iter().flat_map(|panel| [(panel, Mapping::Within), (panel, Mapping::Lanes)])
             {
-                let base = Schedule { mapping, lanes: 4, accumulators: 8, ..Schedule::plain() };
+                let base = Schedule { accumulators: 8, ..Schedule::plain() }.with_team(mapping, 4, 1);
                 let schedule = Schedule { formulation, panel, ..base };
                 let factors = run(Routine::Lu, &schedule, &[a]);
                 assert!(

@@ -4,7 +4,7 @@ use super::pivot::{Divisor, judge_diagonal, unless_failed};
 use super::{Core, Matrix, walk};
 use crate::ir::team::{Array, Expr, Var};
 use crate::ir::{Binary, Builder, Index};
-use crate::{Mapping, Schedule};
+use crate::schedule::{Schedule, Substitution};
 
 /// Sums of no more terms than this are unrolled, and overlap.
 const LONG_SUM: usize = 12;
@@ -75,15 +75,18 @@ pub(super) fn substitute(
     b.comment(if lower { "Forward substitution" } else { "Back substitution" });
     let (below, above) = walk::widths(t.core);
     let reach = if lower { below } else { above };
-    // Lanes that share one right-hand side should run along the storage, whichever way that lies.
-    let along_columns =
-        schedule.mapping == Mapping::Within && t.transposed && x.cols == 1 && !t.core.t().is_compact();
-    // With a lane per system, one long sum at a time would wait for each of its terms.
-    let waits = schedule.mapping == Mapping::Lanes && x.cols == 1 && reach > LONG_SUM;
+    let overlaps = schedule.substitution == Substitution::Overlapped;
+    // One long sum at a time would wait for each of its terms.
+    let waits = overlaps && x.cols == 1 && reach > LONG_SUM;
     if waits && reach == n - 1 {
         return by_blocks(b, t, part, x);
     }
-    let by_rows = schedule.mapping.is_serial() && !along_columns && !waits;
+    let by_rows = match schedule.substitution {
+        Substitution::Rows => true,
+        Substitution::Columns => false,
+        Substitution::AlongStorage => !t.transposed || x.cols != 1 || t.core.t().is_compact(),
+        Substitution::Overlapped => !waits,
+    };
     let edges = if by_rows { (reach, 0) } else { (0, reach) };
     walk::steps(b, if lower { "k" } else { "step" }, t.core, edges, |b, step| {
         let k = if lower { step.into() } else { Index::from(n) - 1 - step };
@@ -95,7 +98,7 @@ pub(super) fn substitute(
             // By rows: each unknown is one inner product, summed in a register.
             let known = beside(walk::columns(b, t.core, &k), lower);
             // The newest unknown comes last, so that the sum need not wait for it.
-            let (backwards, mirror) = (!lower && schedule.mapping == Mapping::Lanes, &known.0 + &known.1 - 1);
+            let (backwards, mirror) = (!lower && overlaps, &known.0 + &known.1 - 1);
             b.parallel("c", 0..x.cols, |b, c| {
                 let rest = b.reduce("rest", (Binary::Add, x.at(&k, c)), known, |_, j| {
                     let j = if backwards { mirror - j } else { j.into() };

@@ -89,7 +89,7 @@ impl Space {
         let mut all: Vec<Schedule> = match knob {
             Knob::Team => {
                 let teams = self.teams.iter();
-                teams.map(|&(mapping, lanes, threads)| Schedule { mapping, lanes, threads, ..base }).collect()
+                teams.map(|&(mapping, lanes, threads)| base.with_team(mapping, lanes, threads)).collect()
             }
             Knob::Prefetch if cpu => {
                 [0, 2048, 8192, 16384, 32768].map(|prefetch| Schedule { prefetch, ..base }).into()

@@ -53,7 +53,7 @@ macro_rules! fields {
                         _ => {}
                     }
                 }
-                Some(self)
+                Some(self.settled())
             }
         }
     };

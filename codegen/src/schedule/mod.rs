@@ -87,6 +87,19 @@ pub enum Formulation {
     Crout,
 }
 
+/// The order of the loops in a triangular solve.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Substitution {
+    /// Each unknown is one inner product with a row.
+    Rows,
+    /// Each new unknown is subtracted from all the other rows at once.
+    Columns,
+    /// By rows, but by columns for one right-hand side where those are contiguous.
+    AlongStorage,
+    /// By rows, with several long sums side by side and the newest unknown last, to hide the latency of each.
+    Overlapped,
+}
+
 /// How a CPU writes its outputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Stores {
@@ -138,7 +151,23 @@ pub struct Schedule {
     pub stores: Stores,
     /// The most shared memory that a block may take; 0 on a CPU.
     pub shared_bytes: usize,
+
+    // The rest follow from the team: see `with_team`.
+    /// The order of a triangular solve's loops.
+    pub substitution: Substitution,
+    /// How many of an elimination's last rows are pivoted by pairwise exchanges, and not by a search and a swap.
+    pub traded_rows: usize,
+    /// Whether Cholesky finishes the rows below a panel one by one, and not a column at a time.
+    pub panel_by_rows: bool,
+    /// The runs of rows that cyclic reduction cuts a tridiagonal system into: a power of two.
+    pub runs: usize,
 }
+
+/// With a lane per system, an exchange costs a pass for each row, where a swap costs a dearer one for each lane.
+/// These are the fewest and the most rows for which exchanges win.
+const TRADED_ROWS: (usize, usize) = (8, 16);
+/// The runs of a tridiagonal system that has one worker.
+const SERIAL_RUNS: usize = 32;
 
 impl Schedule {
     /// The textbook's loops, with nothing blocked or unrolled.
@@ -155,14 +184,48 @@ impl Schedule {
             prefetch: 0,
             stores: Stores::Cached,
             shared_bytes: 0,
+            substitution: Substitution::AlongStorage,
+            traded_rows: 0,
+            panel_by_rows: false,
+            runs: SERIAL_RUNS,
         }
+    }
+
+    /// This schedule with another team, and the loop orders that suit it. Algorithms read those, and never the mapping.
+    pub fn with_team(self, mapping: Mapping, lanes: usize, threads: usize) -> Schedule {
+        let per_lane = mapping == Mapping::Lanes;
+        Schedule {
+            mapping,
+            lanes,
+            threads,
+            substitution: match mapping {
+                Mapping::Lanes => Substitution::Overlapped,
+                Mapping::Within => Substitution::AlongStorage,
+                Mapping::Thread => Substitution::Rows,
+                Mapping::SubWarp | Mapping::Block => Substitution::Columns,
+            },
+            traded_rows: if per_lane {
+                (lanes.saturating_mul(3) / 2).clamp(TRADED_ROWS.0, TRADED_ROWS.1)
+            } else {
+                0
+            },
+            panel_by_rows: per_lane,
+            runs: if mapping.is_serial() { SERIAL_RUNS } else { lanes },
+            ..self
+        }
+    }
+
+    /// This schedule with the loop orders that suit its own team.
+    fn settled(self) -> Schedule {
+        self.with_team(self.mapping, self.lanes, self.threads)
     }
 
     /// The default for a kernel written to the plain schedule and a batch of about `systems`.
     pub fn choose(kernel: &Kernel, target: Target, systems: u64) -> Schedule {
-        match target {
+        let chosen = match target {
             Target::Cpu(processor) => cpu::choose(kernel, processor, systems),
             Target::Cuda { arch } => gpu::choose(kernel, arch, systems),
-        }
+        };
+        chosen.settled()
     }
 }
