@@ -95,7 +95,7 @@ impl Machine<'_, '_> {
             }
             Kind::Unary(op, x) => {
                 let x = self.expr(x);
-                lanes(count, |l| ty.round(op.apply(x[l])))
+                lanes(count, |l| ty.round(op.apply(ty, x[l])))
             }
             Kind::Binary(op, sides) => {
                 let (x, y) = (self.expr(&sides[0]), self.expr(&sides[1]));

@@ -52,7 +52,8 @@ pub fn generate(
     let space = Space::of(&write(&Schedule::plain()), target, systems);
     let admitted = space.default.with(asked).filter(|schedule| space.admits(schedule));
     let schedule = admitted.unwrap_or(space.default);
-    let kernel = write(&schedule);
+    let mut kernel = write(&schedule);
+    mapping::sums::block_long_sums(&mut kernel, target);
     debug_assert_eq!(kernel.check(), Ok(()), "in\n{kernel}");
     let (function, launch) = match target {
         Target::Cpu { .. } => mapping::cpu::map(kernel, &schedule),

@@ -155,7 +155,12 @@ impl Op {
             Op::Routine(routine) => routine.results(operands)[0].core,
             Op::Library(ref op) => op.core(operands)?,
             Op::Project { core, .. } => core,
-            Op::Named | Op::Fail | Op::Loop { .. } | Op::PartialBatch { .. } => a,
+            Op::Named
+            | Op::Opaque
+            | Op::Equilibrated
+            | Op::Fail
+            | Op::Loop { .. }
+            | Op::PartialBatch { .. } => a,
             Op::Broadcast(_) | Op::InsertBatchAxis(_) | Op::SliceBatch { .. } | Op::ReduceBatch { .. } => a,
             Op::Leaf | Op::Input(_) | Op::State { .. } | Op::BatchToRows => {
                 unreachable!("{self:?} is typed elsewhere")

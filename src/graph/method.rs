@@ -108,6 +108,11 @@ impl Method {
         }
     }
 
+    /// Whether it searches for pivots, so that the scaling of the rows matters to it.
+    pub fn pivots(self) -> bool {
+        matches!(self, Method::Lu | Method::BandLu | Method::TridiagonalLu)
+    }
+
     pub fn needs_square(self) -> bool {
         !matches!(self, Method::Lu | Method::Qr | Method::Svd)
     }

@@ -72,7 +72,7 @@ impl Node {
     /// The facts that hold under every setting: those promised, and those that came with the data.
     pub fn promised(&self) -> Facts {
         let mut node = self;
-        while matches!(node.op, Op::Named | Op::Transpose | Op::Broadcast(_) | Op::Fail) {
+        while matches!(node.op, Op::Named | Op::Opaque | Op::Transpose | Op::Broadcast(_) | Op::Fail) {
             node = &node.operands[0];
         }
         if matches!(node.op, Op::Assume(_) | Op::Leaf) { self.facts } else { Facts::default() }

@@ -47,6 +47,10 @@ pub enum Op {
 
     /// The operand, under the label of this node. [`capture`](super::capture) moves the label to the operand.
     Named,
+    /// The operand, as a value that no rule may look into.
+    Opaque,
+    /// The operand, for an LU whose pivots must not depend on the scaling of its rows. Only a `Factor` reads it.
+    Equilibrated,
     /// The operand with its known zeros stored.
     Densify,
     /// The entries that the promise allows to be read, mirrored if it is of symmetry. Never merged with its operand.

@@ -13,7 +13,6 @@ pub type Graph = EGraph<Node, Analysis>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
     Computed,
-    Input,
     /// An inverse or its transpose, which is solved with rather than multiplied by.
     Inverse,
     /// The permutation of an LU, or its transpose, which is applied as row swaps.
@@ -33,6 +32,8 @@ pub struct Known {
     pub loops: u64,
     /// Whether it is I ± X, or a chain with such a factor.
     pub updates: bool,
+    /// Whether it is triangular or orthogonal, or a product of such, so that to solve with it needs no factoring.
+    pub factored: bool,
     /// The length of the chain of products that it stands for.
     pub factors: u32,
     /// The e-node that the length comes from.
@@ -48,7 +49,6 @@ impl Known {
     pub fn of(op: &Op, ty: Type, operands: &[&Known]) -> Known {
         let pairs: SmallVec<[_; 3]> = operands.iter().map(|known| (&known.ty, known.facts)).collect();
         let role = match op {
-            Op::Input(_) => Role::Input,
             Op::Eye { .. } => Role::Identity,
             Op::Fill { bits: 0, .. } => Role::Zero,
             Op::Inverse(_) => Role::Inverse,
@@ -67,26 +67,29 @@ impl Known {
             _ => inherited,
         };
         let factors = match op {
-            Op::Product | Op::SymmetricProduct | Op::Solve { .. } => {
+            Op::Product | Op::SymmetricProduct | Op::Solve { .. }
+                if !operands.iter().any(|x| x.is_scale()) =>
+            {
                 operands[0].factors.saturating_add(operands[1].factors)
             }
             Op::Transpose | Op::Unary(Unary::Neg) => operands[0].factors,
-            Op::Binary(Binary::Mul | Binary::Div) if operands[1].ty.core.is_scalar() => operands[0].factors,
             _ => 1,
         };
         let updates = match op {
             Op::Binary(Binary::Add | Binary::Sub) => {
                 operands.iter().any(|known| known.role == Role::Identity)
             }
-            Op::Product
-            | Op::SymmetricProduct
-            | Op::Transpose
-            | Op::Unary(Unary::Neg)
-            | Op::Binary(Binary::Mul | Binary::Div) => operands.iter().any(|known| known.updates),
+            Op::Product | Op::SymmetricProduct | Op::Transpose | Op::Unary(Unary::Neg) => {
+                operands.iter().any(|known| known.updates)
+            }
             Op::Solve { .. } => operands[1].updates,
             _ => false,
         };
-        Known { facts: Facts::infer(op, &ty, &pairs), ty, role, loops, updates, factors, born: Id::default() }
+        let facts = Facts::infer(op, &ty, &pairs);
+        let factored = facts.is_orthogonal()
+            || is_triangular(ty.core)
+            || matches!(op, Op::Product | Op::Transpose) && operands.iter().all(|known| known.factored);
+        Known { facts, ty, role, loops, updates, factored, factors, born: Id::default() }
     }
 
     /// The same value, with nothing to be seen of how it is computed.
@@ -99,6 +102,15 @@ impl Known {
         self.role == Role::Inverse && !self.facts.is_orthogonal()
     }
 
+    /// Whether a product with this matrix only scales the rows or columns of the other.
+    pub fn is_scale(&self) -> bool {
+        self.ty.core.band.width() == 1 && self.role != Role::Identity
+    }
+
+    pub fn is_triangular(&self) -> bool {
+        is_triangular(self.ty.core)
+    }
+
     pub fn is_sparse(&self) -> bool {
         matches!(self.role, Role::Sparse(_))
     }
@@ -108,6 +120,10 @@ impl Known {
     }
 }
 
+fn is_triangular(core: graph::Core) -> bool {
+    core.rows == core.cols && (core.band.low >= 0 || core.band.high <= 0)
+}
+
 /// Whether a product with the result can be had from products with the operands.
 fn is_linear(op: &Op, operands: &[&Known]) -> bool {
     let is_scalar = |k: usize| operands[k].ty.core.is_scalar();
@@ -115,7 +131,7 @@ fn is_linear(op: &Op, operands: &[&Known]) -> bool {
         Op::Binary(Binary::Add | Binary::Sub) => !is_scalar(0) && !is_scalar(1),
         Op::Binary(Binary::Mul) => is_scalar(0) != is_scalar(1),
         Op::Binary(Binary::Div) => is_scalar(1),
-        _ => matches!(op, Op::Unary(Unary::Neg) | Op::Assume(_) | Op::Broadcast(_)),
+        _ => matches!(op, Op::Unary(Unary::Neg) | Op::Assume(_) | Op::Broadcast(_) | Op::Opaque),
     }
 }
 
@@ -153,11 +169,12 @@ impl egg::Analysis<Node> for Analysis {
                     role: Role::Inverse,
                     loops: *loops,
                     updates: false,
+                    factored: false,
                     factors: 1,
                     born,
                 }
             }
-            Head::Op(op) | Head::Opaque(op) => {
+            Head::Op(op) | Head::Sealed(op) => {
                 let types: SmallVec<[&Type; 3]> = operands.iter().map(|known| &known.ty).collect();
                 Known::of(op, op.infer(&types).expect("rules write well-typed terms"), &operands)
             }
@@ -172,10 +189,11 @@ impl egg::Analysis<Node> for Analysis {
 
     fn merge(&mut self, a: &mut Known, b: Known) -> DidMerge {
         debug_assert_eq!(a.ty, b.ty);
-        let joined = (a.facts.and(b.facts), a.role.max(b.role), a.updates || b.updates);
-        let changed =
-            DidMerge(joined != (a.facts, a.role, a.updates), joined != (b.facts, b.role, b.updates));
-        (a.facts, a.role, a.updates) = joined;
+        let merged = |x: &Known| (x.facts, x.role, x.updates, x.factored);
+        let joined =
+            (a.facts.and(b.facts), a.role.max(b.role), a.updates || b.updates, a.factored || b.factored);
+        let changed = DidMerge(joined != merged(a), joined != merged(&b));
+        (a.facts, a.role, a.updates, a.factored) = joined;
         // A class keeps the length that it was born with. As it may hold I·X beside X, no other is well defined.
         if b.born < a.born {
             (a.born, a.factors) = (b.born, b.factors);

@@ -1,7 +1,8 @@
 //! Orders the chains that are too long for the e-graph, by dynamic programming.
 //!
 //! A chain is a tree of products, solves and transposes whose inner results have no other use. Its factors are what
-//! hangs from that tree, each perhaps transposed or inverted.
+//! hangs from that tree, each perhaps transposed or inverted. A matrix and the diagonal one that scales it are one
+//! factor.
 
 use rustc_hash::FxHashMap;
 
@@ -47,7 +48,7 @@ pub fn order(program: &Program, known: &[Known], scale: &Scale) -> Option<Progra
         if inner[id] || known[id].factors <= SHORT_CHAIN || !is_link(&program[id].op) {
             continue;
         }
-        let (factors, links) = flatten(program, &uses, id);
+        let (factors, links) = flatten(program, known, &uses, id);
         let operands =
             |id: &Id| program[*id].operands.iter().map(|operand| &known[*operand]).collect::<Vec<_>>();
         let written: Cost =
@@ -76,7 +77,7 @@ fn is_link(op: &Op) -> bool {
 }
 
 /// The factors of the chain that ends in `root`, from the left, and the terms that join them.
-fn flatten(program: &Program, uses: &[usize], root: Id) -> (Vec<Factor>, Vec<Id>) {
+fn flatten(program: &Program, known: &[Known], uses: &[usize], root: Id) -> (Vec<Factor>, Vec<Id>) {
     let (mut factors, mut links) = (Vec::new(), Vec::new());
     let mut pending = vec![Factor { term: root, transposed: false, inverted: None }];
     while let Some(factor) = pending.pop() {
@@ -85,6 +86,7 @@ fn flatten(program: &Program, uses: &[usize], root: Id) -> (Vec<Factor>, Vec<Id>
         let is_own = factor.term == root || uses[factor.term] == 1;
         let mut parts = match term.op {
             _ if term.operands.iter().any(|operand| program[*operand].ty.core.stored() == 0) => vec![],
+            Op::Product | Op::Solve { .. } if term.operands.iter().any(|x| known[*x].is_scale()) => vec![],
             Op::Inverse(method) => vec![Factor { inverted: Some(method), ..part(0) }],
             Op::Transpose if is_own || matches!(program[term.operands[0]].op, Op::Inverse(_)) => {
                 vec![Factor { transposed: !factor.transposed, ..part(0) }]

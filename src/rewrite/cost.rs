@@ -72,9 +72,7 @@ fn flops(op: &Op, result: Core, operands: &[&Known]) -> u64 {
 /// The entries that searches and row swaps touch. They are no flops, but at small orders they take as long.
 fn pivoting(op: &Op, result: Core) -> u64 {
     match *op {
-        Op::Factor(method) | Op::Solve { method, .. } | Op::Inverse(method)
-            if matches!(method, Method::Lu | Method::BandLu | Method::TridiagonalLu) =>
-        {
+        Op::Factor(method) | Op::Solve { method, .. } | Op::Inverse(method) if method.pivots() => {
             result.nonzeros()
         }
         _ => 0,

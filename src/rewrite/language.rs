@@ -16,7 +16,7 @@ pub enum Head {
     Whole,
     Op(Op),
     /// An operation that no rule may look into.
-    Opaque(Op),
+    Sealed(Op),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -37,7 +37,7 @@ impl Node {
 
     /// The operation that executes this node.
     pub fn executed(&self) -> Option<&Op> {
-        if let Head::Op(op) | Head::Opaque(op) = &self.head { Some(op) } else { None }
+        if let Head::Op(op) | Head::Sealed(op) = &self.head { Some(op) } else { None }
     }
 }
 
@@ -66,7 +66,7 @@ static WORDS: [(&str, Head, &str); 13] = [
     ("@", Head::Op(Op::Product), "_ @ _"),
     ("sym@", Head::Op(Op::SymmetricProduct), "symmetric_product(_, _)"),
     ("t", Head::Op(Op::Transpose), "_'"),
-    ("t!", Head::Opaque(Op::Transpose), "_'"),
+    ("t!", Head::Sealed(Op::Transpose), "_'"),
     ("inv", Head::Inv, "inverse(_)"),
     ("whole", Head::Whole, "_"),
     ("+", Head::Op(Op::Binary(Binary::Add)), "_ + _"),

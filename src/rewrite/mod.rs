@@ -2,7 +2,8 @@
 //!
 //! A program is cut into [`window`]s. Each becomes an e-graph over the [`language`], to which the [`rules`] add
 //! every equal form that they know, guarded by the facts of the [`analysis`]. From those, [`extract`] picks the
-//! forms of least [`cost`]. Only long [`chains`] are ordered beforehand.
+//! forms of least [`cost`]. Only long [`chains`] are ordered beforehand, and only the [`sharing`] of an LU between a
+//! matrix and its transpose comes afterwards.
 //!
 //! Each output keeps its type, and fails in the same systems. Nothing here knows of kernels or devices, or reads a
 //! clock, so a program is always rewritten alike.
@@ -14,6 +15,7 @@ mod extract;
 mod language;
 mod rules;
 mod saturate;
+mod sharing;
 mod window;
 
 use smallvec::SmallVec;
@@ -26,6 +28,7 @@ use extract::Cost;
 use rules::{READING, RULES, for_solving};
 
 const LONG_CHAIN: &str = "long-chain-order";
+const SHARED_LU: &str = "shared-lu";
 /// The most promises that a plan suggests.
 const SUGGESTIONS: usize = 4;
 
@@ -85,6 +88,11 @@ pub fn rewrite(program: &Program) -> Rewritten {
         }
         result.program = outcome.program;
     }
+    if let Some(shared) = sharing::share_with_transposes(&result.program) {
+        let because = "one LU serves A and A', with pivots that do not depend on how either is scaled".into();
+        result.applied.push(Applied { rule: SHARED_LU, because });
+        result.program = shared;
+    }
     if outcome.cut_short > 0 {
         result.notes.push("The search reached its limit. This is the best plan that it had found.".into());
     }
@@ -95,7 +103,7 @@ pub fn rewrite(program: &Program) -> Rewritten {
 /// The name of every rule.
 #[cfg(feature = "__internals")]
 pub fn rule_names() -> impl Iterator<Item = &'static str> {
-    RULES.iter().map(|rule| rule.name).filter(|name| *name != READING).chain([LONG_CHAIN])
+    RULES.iter().map(|rule| rule.name).filter(|name| *name != READING).chain([LONG_CHAIN, SHARED_LU])
 }
 
 /// A program's arithmetic, and its whole cost.

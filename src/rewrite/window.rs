@@ -160,7 +160,7 @@ impl<'a> Pass<'a> {
         self.choose(&imported, &history, &roots);
     }
 
-    fn is_opaque(&self, id: Id) -> bool {
+    fn is_sealed(&self, id: Id) -> bool {
         let term = &self.program[id];
         // An empty sum is an exact zero, which no other order of a chain need give.
         let is_empty = |id: &Id| self.program[*id].ty.core.stored() == 0;
@@ -186,7 +186,7 @@ impl<'a> Pass<'a> {
             into.graph.analysis.given.entry(new).or_insert(known);
             Node { head: Head::Given(new), operands: SmallVec::new() }
         } else {
-            let head = if self.is_opaque(id) { Head::Opaque } else { Head::Op };
+            let head = if self.is_sealed(id) { Head::Sealed } else { Head::Op };
             let operands = term.operands.iter().map(|operand| self.import(into, *operand, start)).collect();
             Node { head: head(term.op.clone()), operands }
         };

@@ -4,7 +4,7 @@ use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use super::operand::sealed::FromValue;
 use super::{Call, Element, Operand, Real, Scalar, Tensor};
-use crate::graph::{Binary, Op, Unary};
+use crate::graph::{Binary, Op, Ty, Unary};
 
 impl<T: Element, const R: usize> Tensor<T, R> {
     #[track_caller]
@@ -115,21 +115,32 @@ impl<T: Real, const R: usize> Tensor<T, R> {
         Call::new(name, &[&one.value, &self.value]).apply(Op::Binary(op)).typed()
     }
 
-    /// Each entry to a whole power, by repeated squaring.
+    /// Each entry to a whole power, within 4 ulp. It overflows or underflows only if the result does.
     #[track_caller]
     pub fn powi(&self, exponent: i32) -> Self {
-        let (mut square, mut product) = (self.clone(), None);
-        for bit in 0..i32::BITS - exponent.unsigned_abs().leading_zeros() {
-            if exponent.unsigned_abs() >> bit & 1 == 1 {
-                product = Some(product.map_or(square.clone(), |product: Self| product * &square));
+        match exponent {
+            0 => self.with_number("powi", Binary::Pow, 0.0),
+            // Each factor adds half an ulp, and so does the reciprocal in each.
+            -4..=8 => self.by_squaring(exponent),
+            _ if T::TY == Ty::F32 => self.cast::<f64>().by_squaring(exponent).cast(),
+            ..0 => self.with_number("powi", Binary::Pow, exponent.into()),
+            // A product keeps known zeros.
+            _ => self * self.with_number::<T>("powi", Binary::Pow, (exponent - 1).into()),
+        }
+    }
+
+    /// A power other than 0.
+    #[track_caller]
+    fn by_squaring(&self, exponent: i32) -> Self {
+        let base = if exponent < 0 { self.after_one("powi", Binary::Div) } else { self.clone() };
+        let (bits, mut power) = (exponent.unsigned_abs(), base.clone());
+        for bit in (0..bits.ilog2()).rev() {
+            power = &power * &power;
+            if bits >> bit & 1 == 1 {
+                power = power * &base;
             }
-            square = &square * &square;
         }
-        match product {
-            Some(product) if exponent < 0 => product.after_one("powi", Binary::Div),
-            Some(product) => product,
-            None => self.with_number("powi", Binary::Pow, 0.0),
-        }
+        power
     }
 
     /// The same numbers in another precision.

@@ -29,7 +29,7 @@ pub use product::Columns;
 pub(crate) use value::{Call, Value};
 
 use crate::Result;
-use crate::graph::Core;
+use crate::graph::{Core, Op};
 
 /// A lazy batch of scalars, vectors or matrices: `R` is the number of *core* axes, 0, 1 or 2.
 ///
@@ -80,6 +80,24 @@ impl<T: Element, const R: usize> Tensor<T, R> {
     /// The same tensor, with a label for plans, kernels and errors.
     pub fn named(&self, label: impl AsRef<str>) -> Self {
         self.value.named(label.as_ref()).typed()
+    }
+
+    /// The same tensor, computed as a value: no rewriting rule reaches across it.
+    ///
+    /// Use it to keep a product in the order written, where another order would leave the range of the type.
+    ///
+    /// ```
+    /// use fusemat::{Matrix, Vector, ndarray::array};
+    ///
+    /// let a = Matrix::new(array![[1e-30f32, 0.0], [0.0, 1e-30]]);
+    /// let (b, x) = (Matrix::new(array![[1e30, 0.0], [0.0, 1e30]]), Vector::new(array![1e30, 1e30]));
+    /// assert!(a.dot(&b).dot(&x).eval()?[0].is_nan()); // planned as A·(B·x), which overflows
+    /// assert!(a.dot(&b).opaque().dot(&x).eval()?[0] < 2e30);
+    /// # Ok::<(), fusemat::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn opaque(&self) -> Self {
+        Call::new("opaque", &[&self.value]).apply(Op::Opaque).typed()
     }
 
     pub(crate) fn value(&self) -> &Value {

@@ -12,12 +12,12 @@ problems! {
     fn gemm(g) {
         let (a, b, c) = (g.matrix("A", 2, 4), g.matrix("B", 4, 2), g.matrix("C", 2, 2));
         let (alpha, beta) = (g.scalar("alpha"), g.scalar("beta"));
-        forms([(&alpha * &a).dot(&b) + &beta * &c], [a.dot(&b) * &alpha + &c * &beta])
+        forms([(&alpha * &a).dot(&b) + &beta * &c], [(&a * &alpha).dot(&b) + &c * &beta])
     }
 
     fn gemv(g) {
         let (a, x, y) = (g.matrix("A", 4, 3), g.column("x", 4), g.column("y", 3));
-        forms([(2.0 * &a).t().dot(&x) + 0.5 * &y], [a.t().dot(&x) * 2.0 + &y * 0.5])
+        forms([2.0 * a.t().dot(&x) + 0.5 * &y], [a.t().dot(&x) * 2.0 + &y * 0.5])
     }
 
     fn syrk(g) {
@@ -155,7 +155,8 @@ fn one_factorisation_serves_every_use() {
     let (a, b) = (g.matrix("A", 3, 3), g.column("b", 3));
     let uses = [a.solve(&b), a.t().solve(&b), b.t().dot(&a.t().inv()), boxed(a.det() + a.t().det())];
     assert_uses(&uses, &[Algorithm::Lu]);
-    assert_uses(&[a.t().inv(), a.solve(&b), a.lu().2], &[Algorithm::Lu, Algorithm::Inverse]);
+    assert_uses(&[a.t().inv(), a.solve(&b)], &[Algorithm::Lu, Algorithm::Inverse]);
+    assert_uses(&[a.inv(), a.solve(&b), a.lu().2], &[Algorithm::Lu, Algorithm::Inverse]);
     let s = g.definite("S", 3);
     assert_uses(
         &[s.inv().dot(&b), s.t().solve(&b), s.cholesky(), boxed(s.slogdet().1)],

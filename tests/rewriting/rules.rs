@@ -19,7 +19,7 @@ fn cases() -> Vec<(&'static str, M, M)> {
     let (tall, wide, x, i) = (g.matrix("X", 3, 1), g.matrix("Y", 1, 3), g.column("x", 3), g.eye(3));
     let (s, symmetric, t) = (g.definite("S", 3), a.assume(Structure::Symmetric), g.band("T", 3, -1, 1));
     let (p, q, thin) = (a.lu().0, a.qr().0, tall.qr().0);
-    let zero = Matrix::zeros(6, 6);
+    let (zero, l) = (Matrix::zeros(6, 6), g.lower("L", 3));
     let blocks = |corner: &M| Matrix::block(&[&[&a, corner], &[&zero, &b]]).solve(&g.column("b", 6));
     let long = |last: &M| chain(&[&a, &b, &c, &b, &a, &c, &c, &a, &b, last]);
     let weighted = |w: Vector<f64>| chain(&[&wide, &Matrix::from_diagonal(&w, 0), &wide.t()]).solve(&wide);
@@ -29,9 +29,10 @@ fn cases() -> Vec<(&'static str, M, M)> {
         ("transpose-twice", a.t().t() + &b, a.t() + &b),
         ("symmetric-transpose", symmetric.t() + &b, a.t() + &b),
         ("transpose-product", a.dot(&b) + b.t().dot(&a.t()), a.dot(&b) + a.t().dot(&b.t())),
-        ("transpose-inverse", a.solve(&x) + a.t().solve(&x), a.solve(&x) + b.solve(&x)),
+        ("transpose-inverse", l.inv() + l.t().inv(), a.inv() + a.t().inv()),
+        ("shared-lu", a.solve(&x) + a.t().solve(&x), a.lu().2.dot(&a.t().solve(&x))),
         ("transpose-elementwise", (&a + &b) * (a.t() + b.t()), (&a - &b) * (b.t() - a.t())),
-        ("transpose-determinant", boxed(a.det() + a.t().det()), boxed(a.det() + b.det())),
+        ("transpose-determinant", boxed(l.det() + l.t().det()), boxed(a.det() + a.t().det())),
         ("gram", tall.t().dot(&tall), tall.t().dot(&wide.t())),
         ("congruence", chain(&[&wide, &symmetric, &wide.t()]), chain(&[&wide, &a, &wide.t()])),
         (
@@ -46,15 +47,15 @@ fn cases() -> Vec<(&'static str, M, M)> {
         ("dominant-solve", t.assume(Structure::DiagonallyDominant).dot(&i).solve(&x), t.dot(&i).solve(&x)),
         ("cholesky-halves", chain(&[&b.t(), &s.inv(), &b]), chain(&[&b.t(), &symmetric.inv(), &b])),
         ("explicit-inverse", (g.definite("S", 5) + g.eye(5)).inv(), (&s + &i).solve(&x)),
-        ("inverse-of-product", a.dot(&b).solve(&x), wide.dot(&tall).solve(&wide)),
-        ("permutation-inverse", p.dot(&t).solve(&x), (&p * 2.0).solve(&x)),
+        ("inverse-of-product", l.dot(&q).solve(&x), l.dot(&b).solve(&x)),
+        ("permutation-inverse", p.dot(&l).solve(&x), (&p * 2.0).solve(&x)),
         ("orthogonal-inverse", q.solve(&x), (thin.dot(&thin.t()) + &i).solve(&x)),
         ("block-diagonal", blocks(&zero), blocks(&c)),
         ("chain-order", chain(&[&a, &b, &x]), (&a * &b).dot(&x)),
         ("long-chain-order", long(&x), long(&c)),
         ("identity", a.dot(&i), a.dot(&(&i + &i))),
         ("one-triangle", a.dot(&a.t()), a.dot(&a)),
-        ("scale", (&a * 2.0).dot(&x), (&a / a.max()).dot(&x)),
+        ("sign", (-a.dot(&b)).dot(&x), (a.dot(&b) * -1.0).dot(&x)),
         ("low-rank-update", (&i - tall.dot(&wide)).dot(&c), (&b - tall.dot(&wide)).dot(&c)),
         ("trace-of-product", boxed(a.dot(&b).trace()), boxed(a.dot(&b).diagonal(0).max())),
         ("other-diagonal", a.dot(&tall).diagonal(-3).as_column(), (&a * &b).diagonal(2).as_column()),

@@ -16,8 +16,14 @@ pub(super) fn flops(n: usize, vectors: bool) -> u64 {
 pub(super) fn decompose(b: &mut Builder, a: Array, w: Array, vt: Option<Matrix>) -> Var {
     b.comment("Symmetric eigenproblem, by Jacobi rotations");
     let n = a.rows;
-    let largest = jacobi::largest(b, a, |i| i + 1);
-    let (status, scale) = jacobi::scale_for(b, largest);
+    let largest = b.var("largest", Expr::literal(a.ty, 0.0));
+    b.parallel("i", 0..n, |b, i| {
+        b.parallel("j", (0, i + 1), |b, j| b.fold(largest, Binary::Max, a.at(i, j).abs()))
+    });
+    let status = jacobi::status_of(b, largest);
+    // As high as leaves room for a sum of all the entries, so that small eigenvalues stay clear of underflow.
+    let target = 2f64.powi(if a.ty == Ty::F32 { 90 } else { 980 });
+    let scale = b.var("scale", unless_failed(status, jacobi::scale_to(target, largest.get())));
     b.parallel("i", 0..n, |b, i| b.parallel("j", (0, i + 1), |b, j| b.store(a, i, j, a.at(i, j) * scale)));
     vt.inspect(|vt| vt.set_identity(b, unless_failed(status, Expr::literal(a.ty, 1.0))));
 
@@ -51,7 +57,7 @@ fn off_diagonal(b: &mut Builder, a: Array) -> Var {
     let remains = b.var("remains", Expr::literal(Ty::Bool, 0.0));
     b.parallel("i", 0..a.rows, |b, i| {
         b.parallel("j", (0, i), |b, j| {
-            let matters = block(b, a, &j.into(), &i.into()).exceeds(a.ty.epsilon());
+            let matters = block(b, a, &j.into(), &i.into()).normalised(b).exceeds(a.ty.epsilon());
             b.fold(remains, Binary::Or, matters);
         });
     });
@@ -63,8 +69,10 @@ fn turn_diagonal(b: &mut Builder, a: Array, round: Round, active: Var, rotations
     b.parallel("k", 0..round.pairs, |b, k| {
         let (p, q) = (round.first(k), round.first(k) + 1);
         let block = block(b, a, &p, &q);
-        let needed = b.var("needed", block.exceeds(a.ty.epsilon()));
-        let (rotation, shift) = block.diagonalise(b, needed);
+        let normalised = block.normalised(b);
+        let needed = b.var("needed", normalised.exceeds(a.ty.epsilon()));
+        let (rotation, tangent) = normalised.diagonalise(b, needed);
+        let shift = b.var("shift", tangent * block.gamma);
         let Rotation { cos, sin } = rotation.exchanging(b, active);
         b.store(rotations, k, 0, cos);
         b.store(rotations, k, 1, sin);

@@ -1,12 +1,15 @@
 //! The matrix exponential, by scaling and squaring with a Padé approximant.
 //!
 //! All systems share one degree, since no algorithm branches on data, and each has its own scaling.
+//!
+//! One large entry forces many halvings, after which 1 + aᵢᵢ would round the others away. So the identity is kept
+//! apart, as `expm1` keeps it: the exponential is F + diag(σ), where σᵢ is 1 until entry i has decayed, and then 0.
 
 use super::pivot::unless_failed;
 use super::{Core, Matrix, lu, triangular};
 use crate::Schedule;
 use crate::ir::team::{Array, Expr, Var};
-use crate::ir::{Binary, Builder, Failure, Index, Ty};
+use crate::ir::{Binary, Builder, Counter, Failure, Ty};
 
 /// More than any finite matrix needs.
 const MOST_SQUARINGS: usize = 1100;
@@ -14,6 +17,10 @@ const MOST_SQUARINGS: usize = 1100;
 const TYPICAL_SQUARINGS: usize = 2;
 /// Norms are summed at this scale, at which no row can overflow.
 const HEADROOM: f64 = 1.0 / (1u64 << 32) as f64;
+/// Below this norm, balancing could save few squarings.
+const BALANCED_NORM: f64 = 256.0;
+/// A sweep takes about the square root of an imbalance. To stop early costs only squarings.
+const MOST_SWEEPS: usize = 24;
 
 /// The degree of the approximant, which is odd, and the largest norm at which its error is below rounding.
 fn approximant(ty: Ty) -> (usize, f64) {
@@ -28,17 +35,98 @@ pub(super) fn flops(a: Core) -> u64 {
 
 /// Overwrites `a` with its exponential, and gives the status.
 pub(super) fn exponentiate(b: &mut Builder, schedule: &Schedule, a: Matrix) -> Var {
-    let (x, ty) = (a.array, a.core.ty);
-    let (status, halvings) = scale(b, x);
+    let f = a.array;
+    let written = norm(b, f);
+    let status = b.var("status", (!written.get().is_finite()).select(Failure::NotFinite.into(), 0.0));
+    let d = balance(b, f, written);
+    // Undoing the balance magnifies entries that only high powers reach. A margin of n keeps those accurate.
+    let balanced = norm(b, f);
+    let padded = ((balanced + HEADROOM) * (4 * f.rows) as f64).binary(Binary::Min, written);
+    let size = b.var("size", padded.binary(Binary::Max, balanced));
+    let halvings = halve(b, f, size, status);
 
-    b.comment("Pade approximant: (V - U)^-1 (V + U), with the even terms in V and the odd ones in U = A W");
+    let spare = pade(b, schedule, a);
+    let sigma = square(b, (f, spare), halvings);
+    b.fill(f, |_, i, j| {
+        let identity = Expr::index(i).equals(Expr::index(j)).select(sigma.at(i, 0), 0.0);
+        f.at(i, j) * (d.at(i, 0) * d.at(j, 0).exact_recip()) + identity
+    });
+    status
+}
+
+/// The largest row sum, times [`HEADROOM`].
+fn norm(b: &mut Builder, a: Array) -> Var {
+    let zero = Expr::literal(a.ty, 0.0);
+    b.reduce("norm", (Binary::Max, zero.clone()), 0..a.rows, |b, i| {
+        b.reduce("row", (Binary::Add, zero), 0..a.cols, |_, j| a.at(i, j).abs() * HEADROOM).get()
+    })
+}
+
+/// Overwrites `a` with D⁻¹·A·D and gives the diagonal of D, in powers of two. Each row then weighs about as much as
+/// its column, so entries in mixed units neither inflate the norm nor underflow when it is halved.
+fn balance(b: &mut Builder, a: Array, norm: Var) -> Array {
+    b.comment("Balancing");
+    let (n, ty) = (a.rows, a.ty);
+    // The ratio of any two entries of D must be finite.
+    let limit = ty.min_positive().sqrt().recip();
+    let (d, factors) = (b.local("d", ty, n, 1), b.local("factors", ty, n, 1));
+    b.fill(d, |_, _, _| Expr::literal(ty, 1.0));
+    let active = b.var("active", norm.get().gt(BALANCED_NORM * HEADROOM) & norm.get().is_finite());
+    b.repeat("sweep", 0..MOST_SWEEPS, active, |b, _| {
+        let moved = b.var("moved", Expr::literal(Ty::Bool, 0.0));
+        b.parallel("i", 0..n, |b, i| {
+            // Both sums start from 1, since to shrink what is smaller saves nothing.
+            let [row, column] = ["row", "column"].map(|name| b.var(name, Expr::literal(ty, HEADROOM)));
+            b.parallel("j", 0..n, |b, j| {
+                b.fold(row, Binary::Add, a.at(i, j).abs() * HEADROOM);
+                b.fold(column, Binary::Add, a.at(j, i).abs() * HEADROOM);
+            });
+            // All rows move at once, so each goes half of the way: the fourth root.
+            let excess = b.var("excess", (column.get().sqrt() / row.get().sqrt()).sqrt());
+            let factor = b.var("factor", (excess * 3.0).normaliser());
+            let next = b.var("next", d.at(i, 0) * factor);
+            let pays = excess.get().gt(2.0) | excess.get().lt(0.5);
+            let moves = b.var("moves", active & pays & next.get().lt(limit) & next.get().gt(limit.recip()));
+            b.fold(moved, Binary::Or, moves.get());
+            b.store(factors, i, 0, moves.get().select(factor.get(), 1.0));
+            b.store(d, i, 0, moves.get().select(next.get(), d.at(i, 0)));
+        });
+        b.fill(a, |_, i, j| a.at(i, j) * (factors.at(j, 0) * factors.at(i, 0).exact_recip()));
+        b.assign(active, moved);
+    });
+    d
+}
+
+/// Halves `a` until the approximant is accurate for a norm of `size`, and gives the number of halvings.
+fn halve(b: &mut Builder, a: Array, size: Var, status: Var) -> Var {
+    b.comment("Scaling");
+    let (number, bound) = (|value| Expr::literal(a.ty, value), approximant(a.ty).1 * HEADROOM);
+    let (scale, halvings) =
+        (b.var("scale", unless_failed(status, number(1.0))), b.var("halvings", number(0.0)));
+    let large = b.var("large", (size * scale).gt(bound));
+    b.repeat("halving", 0..MOST_SQUARINGS, large, |b, _| {
+        b.assign(scale, large.get().select(scale * 0.5, scale));
+        b.assign(halvings, large.get().select(halvings + 1.0, halvings));
+        b.assign(large, (size * scale).gt(bound));
+    });
+    b.fill(a, |_, i, j| a.at(i, j) * scale);
+    halvings
+}
+
+/// Overwrites `a` with exp(A) − I, and gives an array of its shape that is no longer needed.
+fn pade(b: &mut Builder, schedule: &Schedule, a: Matrix) -> Array {
+    b.comment("Pade approximant less I: (V - U)^-1 2U, with the even terms in V and the odd ones in U = A W");
+    let (x, ty) = (a.array, a.core.ty);
     let [square, v, w] = ["square", "v", "w"].map(|name| b.local(name, ty, x.rows, x.cols));
+    let multiply = |b: &mut Builder, to: Array, sides: [Array; 2]| {
+        b.fill(to, |b, i, j| plus_product(b, Expr::literal(ty, 0.0), sides, (i, j)));
+    };
     let c = coefficients(approximant(ty).0);
-    b.fill(square, |b, i, j| product(b, x, x, i.into(), j.into()));
+    multiply(b, square, [x, x]);
     let mut powers = vec![square];
     while 2 * powers.len() + 2 < c.len() {
-        let (last, next) = (powers[powers.len() - 1], b.local("power", ty, x.rows, x.cols));
-        b.fill(next, |b, i, j| product(b, last, square, i.into(), j.into()));
+        let next = b.local("power", ty, x.rows, x.cols);
+        multiply(b, next, [powers[powers.len() - 1], square]);
         powers.push(next);
     }
     for (sum, parity) in [(v, 0), (w, 1)] {
@@ -49,41 +137,36 @@ pub(super) fn exponentiate(b: &mut Builder, schedule: &Schedule, a: Matrix) -> V
         });
     }
     let u = square;
-    b.fill(u, |b, i, j| product(b, x, w, i.into(), j.into()));
-    b.fill(x, |_, i, j| v.at(i, j) + u.at(i, j));
+    multiply(b, u, [x, w]);
+    b.fill(x, |_, i, j| u.at(i, j) * 2.0);
     b.fill(v, |_, i, j| v.at(i, j) - u.at(i, j));
     // The denominator is well conditioned, and NaN only in a system that has failed already.
     lu::eliminate(b, schedule, Matrix::new(v, a.core), x);
-
-    b.comment("Squaring");
-    let active = b.var("active", halvings.get().gt(0.0));
-    b.repeat("squaring", 0..MOST_SQUARINGS, active, |b, _| {
-        b.fill(square, |b, i, j| product(b, x, x, i.into(), j.into()));
-        b.fill(x, |_, i, j| active.get().select(square.at(i, j), x.at(i, j)));
-        b.assign(halvings, halvings - 1.0);
-        b.assign(active, halvings.get().gt(0.0));
-    });
-    status
+    u
 }
 
-/// Halves `a` until the approximant is accurate. Gives the status and the number of halvings.
-fn scale(b: &mut Builder, a: Array) -> (Var, Var) {
-    b.comment("Scaling");
-    let (number, bound) = (|value| Expr::literal(a.ty, value), approximant(a.ty).1 * HEADROOM);
-    let norm = b.reduce("norm", (Binary::Max, number(0.0)), 0..a.rows, |b, i| {
-        b.reduce("row", (Binary::Add, number(0.0)), 0..a.cols, |_, j| a.at(i, j).abs() * HEADROOM).get()
+/// Squares F + I so many times, and gives the σ for which the result is F + diag(σ).
+fn square(b: &mut Builder, (f, next): (Array, Array), times: Var) -> Array {
+    b.comment("Squaring: (F + S)^2 = F F + S F + F S + S, where S = diag(sigma) holds ones and zeros");
+    let sigma = b.local("sigma", f.ty, f.rows, 1);
+    b.fill(sigma, |_, _, _| Expr::literal(f.ty, 1.0));
+    let active = b.var("active", times.get().gt(0.0));
+    b.repeat("squaring", 0..MOST_SQUARINGS, active, |b, _| {
+        b.parallel("i", 0..f.rows, |b, i| {
+            let taken = b.var("taken", f.at(i, i).lt(-0.5).select(sigma.at(i, 0), 0.0));
+            b.store(f, i, i, f.at(i, i) + taken);
+            b.subtract(sigma, i, 0, taken.get());
+        });
+        b.fill(next, |b, i, j| {
+            let weight = b.var("weight", sigma.at(i, 0) + sigma.at(j, 0));
+            // An entry that has overflowed must not meet a zero.
+            plus_product(b, weight.get().gt(0.0).select(weight * f.at(i, j), 0.0), [f, f], (i, j))
+        });
+        b.fill(f, |_, i, j| active.get().select(next.at(i, j), f.at(i, j)));
+        b.assign(times, times - 1.0);
+        b.assign(active, times.get().gt(0.0));
     });
-    let status = b.var("status", (!norm.get().is_finite()).select(Failure::NotFinite.into(), 0.0));
-    let (scale, halvings) =
-        (b.var("scale", unless_failed(status, number(1.0))), b.var("halvings", number(0.0)));
-    let large = b.var("large", (norm * scale).gt(bound));
-    b.repeat("halving", 0..MOST_SQUARINGS, large, |b, _| {
-        b.assign(scale, large.get().select(scale * 0.5, scale));
-        b.assign(halvings, large.get().select(halvings + 1.0, halvings));
-        b.assign(large, (norm * scale).gt(bound));
-    });
-    b.fill(a, |_, i, j| a.at(i, j) * scale);
-    (status, halvings)
+    sigma
 }
 
 /// The numerator's coefficients, from the constant term up.
@@ -95,8 +178,7 @@ fn coefficients(degree: usize) -> Vec<f64> {
     (0..=degree).scan(1.0, next).collect()
 }
 
-/// Entry (i, j) of `left`·`right`.
-fn product(b: &mut Builder, left: Array, right: Array, i: Index, j: Index) -> Expr {
-    let start = (Binary::Add, Expr::literal(left.ty, 0.0));
-    b.reduce("sum", start, 0..left.cols, |_, k| left.at(&i, k) * right.at(k, &j)).get()
+/// `start` plus entry (i, j) of `left`·`right`.
+fn plus_product(b: &mut Builder, start: Expr, [left, right]: [Array; 2], (i, j): (Counter, Counter)) -> Expr {
+    b.reduce("sum", (Binary::Add, start), 0..left.cols, |_, k| left.at(i, k) * right.at(k, j)).get()
 }

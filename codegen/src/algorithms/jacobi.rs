@@ -11,26 +11,18 @@ use crate::ir::{Binary, Builder, Counter, Failure, Index, Ty};
 const MOST_SWEEPS: usize = 60;
 /// What flop counts assume.
 pub(super) const TYPICAL_SWEEPS: f64 = 6.0;
-/// The size that the largest entry is brought near. In `f32` it leaves room for fourth powers on both sides.
-const TARGET: f64 = 1024.0;
+/// The size that a block is brought near. Its squares are then finite, and those of far smaller entries are normal.
+const BLOCK_SIZE: f64 = (1 << 30) as f64;
 
-/// The status of a matrix whose `largest` magnitude is this, and the power of two that brings it near
-/// [`TARGET`], or NaN if it is not finite.
-pub(super) fn scale_for(b: &mut Builder, largest: Var) -> (Var, Var) {
-    let ty = largest.ty;
-    let finite = b.var("finite", largest.get().is_finite());
-    let status = b.var("status", (!finite.get()).select(Failure::NotFinite.into(), 0.0));
-    let scale = b.var("scale", finite.get().select(Expr::literal(ty, 1.0), f64::NAN));
-    let size = b.var("size", largest * TARGET.recip());
-    for halvings in 0..6 {
-        let step = 2f64.powi(if ty == Ty::F32 { 64 } else { 512 } >> halvings);
-        let unless_large = size.get().lt(step.recip()).select(Expr::literal(ty, step), 1.0);
-        let factor =
-            b.var("factor", size.get().gt(step).select(Expr::literal(ty, step.recip()), unless_large));
-        b.assign(size, size * factor);
-        b.assign(scale, scale * factor);
-    }
-    (status, scale)
+/// The status of a matrix whose `largest` magnitude is this.
+pub(super) fn status_of(b: &mut Builder, largest: Var) -> Var {
+    b.var("status", (!largest.get().is_finite()).select(Failure::NotFinite.into(), 0.0))
+}
+
+/// The power of two that brings `magnitude` to between 2 and 4 times `target`, or as near as one can that is normal.
+pub(super) fn scale_to(target: f64, magnitude: Expr) -> Expr {
+    let least = 4.0 * target * magnitude.ty.min_positive();
+    (magnitude + least).normaliser() * target
 }
 
 /// The symmetric matrix [α γ; γ β].
@@ -42,26 +34,46 @@ pub(super) struct Block {
 }
 
 impl Block {
+    /// A multiple of the block whose entries can be squared, unless they are all near underflow.
+    pub(super) fn normalised(self, b: &mut Builder) -> Normalised {
+        let Block { alpha, beta, gamma } = self;
+        let least = 2.0 * BLOCK_SIZE * underflow_floor(gamma.ty).sqrt();
+        let size = (alpha.get().abs() + least) + (beta.get().abs() + gamma.get().abs());
+        let scale = b.var("scale", size.normaliser() * BLOCK_SIZE);
+        let [alpha, beta, gamma] =
+            [("alpha", alpha), ("beta", beta), ("gamma", gamma)].map(|(name, x)| b.var(name, x * scale));
+        Normalised(Block { alpha, beta, gamma })
+    }
+}
+
+/// Below this, a square may have lost digits to underflow.
+fn underflow_floor(ty: Ty) -> f64 {
+    ty.min_positive() / ty.epsilon()
+}
+
+/// The result of [`Block::normalised`].
+#[derive(Clone, Copy)]
+pub(super) struct Normalised(Block);
+
+impl Normalised {
     /// Whether |γ| > `tolerance`·√|α·β|, and γ² is clear of underflow. It is false for NaN.
     pub(super) fn exceeds(self, tolerance: f64) -> Expr {
-        let floor = self.gamma.ty.min_positive() / self.gamma.ty.epsilon();
-        (self.gamma * self.gamma).gt((self.alpha * self.beta).abs() * tolerance.powi(2) + floor)
+        let Block { alpha, beta, gamma } = self.0;
+        (gamma * gamma).gt((alpha * beta).abs() * tolerance.powi(2) + underflow_floor(gamma.ty))
     }
 
-    /// The rotation through at most 45° that makes the block diagonal, if it is `needed`, and the amount that it
-    /// moves from α to β.
-    pub(super) fn diagonalise(self, b: &mut Builder, needed: Var) -> (Rotation, Var) {
-        let Block { alpha, beta, gamma } = self;
+    /// The rotation through at most 45° that makes the block diagonal, if it is `needed`, and its tangent.
+    pub(super) fn diagonalise(self, b: &mut Builder, needed: Var) -> (Rotation, Expr) {
+        let Block { alpha, beta, gamma } = self.0;
         let delta = b.var("delta", (beta - alpha) * 0.5);
-        let radius = b.var("radius", (delta * delta + gamma * gamma).sqrt());
+        let radius = b.var("radius", (gamma * gamma + delta * delta).sqrt());
         let run = b.var("run", delta.get().abs() + radius);
         let rise = b.var("rise", delta.get().lt(0.0).select(-gamma.get(), gamma));
-        let inverse = b.var("inverse", (run * run + gamma * gamma).sqrt().recip());
+        let inverse = b.var("inverse", (gamma * gamma + run * run).sqrt().recip());
         let cos = b.var("cos", needed.get().select(run * inverse, 1.0));
         let sin = b.var("sin", needed.get().select(rise * inverse, 0.0));
-        // tan θ·γ = sin θ·γ / cos θ, where 1 / cos θ = 2·radius·inverse.
-        let shift = b.var("shift", needed.get().select(sin * gamma * (radius * inverse * 2.0), 0.0));
-        (Rotation { cos, sin }, shift)
+        // 1 / cos θ = 2·radius·inverse.
+        (Rotation { cos, sin }, needed.get().select(sin * (radius * inverse * 2.0), 0.0))
     }
 }
 
@@ -139,13 +151,4 @@ pub(super) fn sort(b: &mut Builder, values: Array, misplaced: Binary, vectors: &
             }
         });
     });
-}
-
-/// The largest magnitude in the first `length(i)` entries of each row i, or NaN if there is one.
-pub(super) fn largest(b: &mut Builder, a: Array, length: impl Fn(Counter) -> Index) -> Var {
-    let largest = b.var("largest", Expr::literal(a.ty, 0.0));
-    b.parallel("i", 0..a.rows, |b, i| {
-        b.parallel("j", (0, length(i)), |b, j| b.fold(largest, Binary::Max, a.at(i, j).abs()));
-    });
-    largest
 }

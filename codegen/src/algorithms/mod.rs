@@ -9,6 +9,7 @@ mod cholesky;
 mod cyclic_reduction;
 mod determinant;
 mod eigh;
+mod equilibrate;
 mod expm;
 mod jacobi;
 mod lu;
@@ -52,6 +53,11 @@ pub enum Routine {
         /// Whether to multiply by the transpose.
         transposed: bool,
     },
+    /// `a → (scales)`: powers of two for the rows of a square matrix, under which pivots depend neither on the
+    /// scaling of its rows nor on that of its columns.
+    RowScales,
+    /// `(scales, b) → (x)`: each row times its scale.
+    ScaleRows,
     /// `t → (t)`, with ones on its diagonal.
     UnitDiagonal,
     /// `lower triangle → (l, verdict, inverses)`. It never fails; the verdict is the status of whatever uses it.
@@ -147,6 +153,8 @@ impl Routine {
             Routine::DiagonalSolve => "diagonal_solve",
             Routine::Permute { transposed: false } => "permute",
             Routine::Permute { transposed: true } => "permute_transposed",
+            Routine::RowScales => "row_scales",
+            Routine::ScaleRows => "scale_rows",
             Routine::UnitDiagonal => "unit_diagonal",
             Routine::Cholesky => "cholesky",
             Routine::CholeskySolve => "cholesky_solve",
@@ -186,6 +194,8 @@ impl Routine {
             Routine::TriangularSolve => vec![over("x", 1), Port::status()],
             Routine::DiagonalSolve => vec![Port::seeded("x", operands[1], 1), Port::status()],
             Routine::Permute { .. } => vec![over("x", 1)],
+            Routine::RowScales => vec![fresh("scales", a.rows, 1)],
+            Routine::ScaleRows => vec![Port::seeded("scaled", operands[1], 1)],
             Routine::UnitDiagonal => vec![Port::seeded("l", a, 0)],
             Routine::Cholesky => {
                 let verdict = Port { name: "verdict", ..Port::status() };
@@ -236,7 +246,8 @@ impl Routine {
             Routine::Eliminate => lu::factor_flops(a).saturating_add(substitution(a.densified())),
             Routine::TriangularSolve => substitution(a),
             Routine::DiagonalSolve => operands[1].nonzeros(),
-            Routine::Permute { .. } | Routine::UnitDiagonal => 0,
+            // Scaling is part of the search for pivots, which is never counted.
+            Routine::Permute { .. } | Routine::UnitDiagonal | Routine::RowScales | Routine::ScaleRows => 0,
             Routine::Cholesky => cholesky::flops(a.cholesky_factor()),
             Routine::CholeskySolve => substitution(a.cholesky_factor()).saturating_mul(2),
             Routine::Determinant { .. } => a.rows as u64,
@@ -297,6 +308,8 @@ impl Routine {
                 report(b, status);
             }
             Routine::Permute { transposed } => lu::permute(b, a, transposed, first.array),
+            Routine::RowScales => equilibrate::row_scales(b, a, first.array),
+            Routine::ScaleRows => equilibrate::scale_rows(b, a, first),
             Routine::UnitDiagonal => {
                 b.parallel("k", 0..a.core.rows.min(a.core.cols), |b, k| a.set(b, k, k, 1.0))
             }

@@ -27,7 +27,8 @@ pub(super) fn factor(b: &mut Builder, a: Matrix, tau: Array) {
     b.comment("Householder QR");
     let (m, n, zero) = (a.core.rows, a.core.cols, Expr::literal(a.core.ty, 0.0));
     b.sequence("k", 0..m.min(n), |b, k| {
-        let largest = b.reduce("largest", (Binary::Max, zero.clone()), (k, m), |_, i| a.at(i, k).abs());
+        let below = b.reduce("below", (Binary::Max, zero.clone()), (k + 1, m), |_, i| a.at(i, k).abs());
+        let largest = b.var("largest", a.at(k, k).abs().binary(Binary::Max, below));
         let [scale, unscale] = scales_for_squares(b, largest);
         let alpha = b.var("alpha", a.at(k, k) * scale);
         let tail = b.reduce("tail", (Binary::Add, zero.clone()), (k + 1, m), |b, i| {
@@ -35,15 +36,19 @@ pub(super) fn factor(b: &mut Builder, a: Matrix, tau: Array) {
             scaled * scaled
         });
 
-        // A column with nothing below its diagonal is left as it is.
-        let done = b.var("done", tail.get().equals(0.0));
+        // A column with nothing below its diagonal is left as it is. The squares cannot tell, as they may underflow.
+        let done = b.var("done", below.get().equals(0.0));
         let reflected = -(alpha * alpha + tail).sqrt().binary(Binary::CopySign, alpha);
         let beta = b.var("beta", done.get().select(alpha.get(), reflected));
         let inverse = b.var("inverse", done.get().select(zero.clone(), (alpha - beta).recip()));
         let t = b.var("tau", done.get().select(zero.clone(), (beta - alpha) / beta));
         b.store(tau, k, 0, t);
         a.set(b, k, k, beta * unscale);
-        b.parallel("i", (k + 1, m), |b, i| a.set(b, i, k, a.at(i, k) * scale * inverse));
+        // Small entries are scaled up first, and large ones scaled down last, so that no small one underflows.
+        let shrinks = b.var("shrinks", scale.get().lt(1.0));
+        let first = b.var("first", shrinks.get().select(inverse.get(), scale));
+        let second = b.var("second", shrinks.get().select(scale.get(), inverse));
+        b.parallel("i", (k + 1, m), |b, i| a.set(b, i, k, a.at(i, k) * first * second));
         reflect(b, (a, k.into(), t.get()), a, k + 1);
     });
 }

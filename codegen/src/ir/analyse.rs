@@ -25,6 +25,18 @@ impl Stmt {
         blocks.into_iter()
     }
 
+    /// The same, to be changed.
+    pub fn blocks_mut(&mut self) -> impl Iterator<Item = &mut [Stmt]> {
+        let blocks: [&mut [Stmt]; 2] = match self {
+            Stmt::If { then, otherwise, .. } => [then, otherwise],
+            Stmt::For { body, .. } | Stmt::Parallel { body, .. } | Stmt::Repeat { body, .. } => {
+                [body, &mut []]
+            }
+            _ => [&mut [], &mut []],
+        };
+        blocks.into_iter()
+    }
+
     /// The axis that this statement runs along, if it is a loop or a search.
     pub fn axis(&self) -> Option<&Axis> {
         match self {

@@ -5,6 +5,7 @@ use super::team::{Axis, Kernel, Stmt};
 use super::{Atom, Counter, Index};
 
 /// The first and last value of each counter that has them. Inner loops have later counters.
+#[derive(Default)]
 pub(crate) struct Ranges(Vec<Option<[Index; 2]>>);
 
 /// Which way a bound lies.

@@ -40,6 +40,11 @@ impl Ty {
         if self == Ty::F32 { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE }
     }
 
+    /// The bits of a real number that hold its exponent.
+    pub fn exponent_bits(self) -> u64 {
+        if self == Ty::F32 { f32::INFINITY.to_bits().into() } else { f64::INFINITY.to_bits() }
+    }
+
     /// `x` as this type holds it.
     pub fn round(self, x: f64) -> f64 {
         match self {
@@ -78,7 +83,7 @@ pub enum Failure {
     NotConverged,
 }
 
-/// An operation on one scalar. The names and meanings are those of Rust's `f64`.
+/// An operation on one scalar. The names and meanings are those of Rust's `f64`, unless they are given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[allow(missing_docs)]
 pub enum Unary {
@@ -94,11 +99,14 @@ pub enum Unary {
     Cos,
     Acos,
     Tanh,
+    /// The power of two that brings the magnitude of a normal number into [2, 4). It inverts the bits of the
+    /// exponent, so it is ∞ for zero and subnormal numbers, and 0 for ∞ and NaN.
+    Normaliser,
 }
 
 impl Unary {
-    /// The value, before rounding to the result's type.
-    pub fn apply(self, x: f64) -> f64 {
+    /// The value for an operand of type `ty`, before rounding to that type.
+    pub fn apply(self, ty: Ty, x: f64) -> f64 {
         match self {
             Unary::Neg => -x,
             Unary::Not => (x == 0.0).into(),
@@ -112,6 +120,10 @@ impl Unary {
             Unary::Cos => x.cos(),
             Unary::Acos => x.acos(),
             Unary::Tanh => x.tanh(),
+            Unary::Normaliser if ty == Ty::F32 => {
+                f32::from_bits(!(x as f32).to_bits() & f32::INFINITY.to_bits()).into()
+            }
+            Unary::Normaliser => f64::from_bits(!x.to_bits() & f64::INFINITY.to_bits()),
         }
     }
 

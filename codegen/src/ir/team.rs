@@ -357,6 +357,15 @@ impl Expr {
         self.unary(Unary::Sqrt)
     }
 
+    pub fn normaliser(self) -> Expr {
+        self.unary(Unary::Normaliser)
+    }
+
+    /// The reciprocal of a normal power of two, with no division.
+    pub fn exact_recip(self) -> Expr {
+        self.normaliser() * 0.5
+    }
+
     pub fn recip(self) -> Expr {
         Expr::literal(self.ty, 1.0) / self
     }

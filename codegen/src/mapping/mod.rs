@@ -3,6 +3,7 @@
 pub(crate) mod cpu;
 pub(crate) mod gpu;
 mod stage;
+pub(crate) mod sums;
 
 /// How a batch is dealt to teams. On a GPU, a launch has one block for each team.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -4,6 +4,7 @@
 //! the factors stay shared.
 
 mod determinant;
+mod equilibrated;
 mod parallel;
 mod parts;
 mod permutation;
@@ -49,8 +50,16 @@ pub(super) fn expand(program: &Program) -> Program {
     program.transform(|w, id, operands| {
         let sole_use = || uses.is_sole(program, id);
         let wanted = |index: usize| uses.parts.contains(&(program[id].operands[0], index));
+        let is_equilibrated = |factor: &Id| {
+            let matrix =
+                program[*factor].operands.first().filter(|_| matches!(program[*factor].op, Op::Factor(_)));
+            matrix.is_some_and(|a| program[*a].op == Op::Equilibrated)
+        };
         match program[id].op {
-            Op::Factor(_) => operands[0],
+            ref op if program[id].operands.first().is_some_and(is_equilibrated) => {
+                equilibrated::apply(w, op, operands)
+            }
+            Op::Factor(_) | Op::Opaque | Op::Equilibrated => operands[0],
             Op::Solve { method, transposed } => {
                 solve::solve(w, method, (operands[0], transposed), operands[1], sole_use())
             }

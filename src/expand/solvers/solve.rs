@@ -4,7 +4,7 @@ use super::permutation::Swaps;
 use super::{Cholesky, cholesky, covering, thomas};
 use crate::graph::{Band, Id, Method, Op, Routine, Structure, Writer};
 
-/// A⁻¹·b or A⁻ᵀ·b. If this is the `sole_use` of the factors, they need not be kept.
+/// A⁻¹·b or A⁻ᵀ·b. If this is the `sole_use` of the factors, they need not be kept. Pivots are those of A either way.
 pub(super) fn solve(
     w: &mut Writer,
     method: Method,
@@ -16,6 +16,7 @@ pub(super) fn solve(
     if let Some(p) = Swaps::find(w, a) {
         return if transposed { p } else { p.t() }.times(w, b);
     }
+    let sole_use = sole_use && !(transposed && method.pivots());
     let at_once = sole_use && w[b].ty.core.cols == 1;
     let in_one_pass = |w: &mut Writer, routine| {
         let a = oriented(w, transposed);
@@ -23,10 +24,7 @@ pub(super) fn solve(
         w.routine(routine, &[a, b])[0]
     };
     match method {
-        Method::Lu if sole_use => {
-            let a = oriented(w, transposed);
-            w.routine(Routine::Eliminate, &[a, b])[0]
-        }
+        Method::Lu if sole_use => w.routine(Routine::Eliminate, &[a, b])[0],
         Method::Lu => {
             let factors = w.routine(Routine::Lu, &[a]);
             w.routine(Routine::LuSolve { transposed }, &[factors[0], factors[1], b])[0]

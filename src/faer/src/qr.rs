@@ -164,15 +164,14 @@ fn panel<T: Real>(mut columns: MatMut<T>, mut tau: ColMut<T>) {
 /// Overwrites a column with its reflected length and the rest of v, and gives τ.
 #[inline(always)]
 fn householder<T: Real>(column: &mut [T]) -> T {
-    let scale = vector::normaliser(vector::largest(column));
     let (first, below) = column.split_at_mut(1);
-    vector::scale(below, scale);
-    let (alpha, tail) = (first[0] * scale, vector::dot(below, below));
-    // A column with nothing below its diagonal is left as it is.
-    if tail.is_zero() {
-        below.fill(T::zero());
+    // A column with nothing below its diagonal is left as it is. The squares cannot tell, as they may underflow.
+    if below.iter().all(|entry| entry.is_zero()) {
         return T::zero();
     }
+    let scale = vector::normaliser(vector::largest(below).max(first[0].abs()));
+    vector::scale(below, scale);
+    let (alpha, tail) = (first[0] * scale, vector::dot(below, below));
     let beta = -(alpha * alpha + tail).sqrt().copysign(alpha);
     vector::scale(below, (alpha - beta).recip());
     first[0] = beta / scale;

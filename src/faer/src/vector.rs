@@ -98,8 +98,23 @@ pub(crate) fn largest<T: Real>(x: &[T]) -> T {
     rest.iter().fold(most.iter().fold(T::zero(), larger), larger)
 }
 
+/// A sum of sums, three deep, since a long running one loses digits.
 #[inline(always)]
 pub(crate) fn dot<T: Real>(x: &[T], y: &[T]) -> T {
+    const BLOCK: usize = 4096;
+    let mut total = T::zero();
+    for (x, y) in x.chunks(64 * BLOCK).zip(y.chunks(64 * BLOCK)) {
+        let mut part = T::zero();
+        for (x, y) in x.chunks(BLOCK).zip(y.chunks(BLOCK)) {
+            part += short_dot(x, y);
+        }
+        total += part;
+    }
+    total
+}
+
+#[inline(always)]
+fn short_dot<T: Real>(x: &[T], y: &[T]) -> T {
     let ((xs, x_rest), (ys, y_rest), mut sums) =
         (x.as_chunks::<RUN>(), y.as_chunks::<RUN>(), [T::zero(); RUN]);
     for (x, y) in xs.iter().zip(ys) {

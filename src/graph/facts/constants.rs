@@ -46,7 +46,7 @@ fn number(node: &Node, diagonal: Option<isize>, reach: &mut usize) -> Option<f64
         (Op::Transpose, _) => operand(0, diagonal.map(|k| -k))?,
         (Op::Slice { row, col, .. }, _) => operand(0, diagonal.map(|k| k + *col as isize - *row as isize))?,
         (Op::FromDiagonal(_), _) => operand(0, None)?,
-        (Op::Unary(op), _) => op.apply(operand(0, diagonal)?),
+        (Op::Unary(op), _) => op.apply(node.ty.core.ty, operand(0, diagonal)?),
         (Op::Binary(op), _) => op.apply(operand(0, diagonal)?, operand(1, diagonal)?),
         _ => return None,
     };

@@ -23,12 +23,18 @@ impl Facts {
             Op::Fill { bits, .. } => {
                 let number = Facts::of_constant(f64::from_bits(bits));
                 let filled = self::spread((Core::dense(core.ty, 1, 1), number), core);
-                Facts { moderate: number.moderate, ..filled }
+                Facts { zero: number.zero, ..filled }
             }
             Op::Eye { .. } => Facts { spectrum: Signs::POSITIVE, dominant: true, ..permutation() },
             Op::Permutation(_) => permutation(),
 
-            Op::Named | Op::Transpose | Op::Densify | Op::Fail | Op::Factor(_) => first,
+            Op::Named
+            | Op::Opaque
+            | Op::Equilibrated
+            | Op::Transpose
+            | Op::Densify
+            | Op::Fail
+            | Op::Factor(_) => first,
             Op::Broadcast(_) | Op::InsertBatchAxis(_) | Op::SliceBatch { .. } => first,
             Op::Assume(structure) => assumed(structure, known(0), core),
             // A principal submatrix.
@@ -44,11 +50,9 @@ impl Facts {
             Op::FromDiagonal(_) => entries(first.entries.or_zero()),
             Op::Block { across } => block(operands, across),
 
-            Op::Unary(Unary::Neg) => Facts {
-                orthogonal: first.orthogonal,
-                moderate: first.moderate,
-                ..scaled(first, -Signs::POSITIVE)
-            },
+            Op::Unary(Unary::Neg) => {
+                Facts { orthogonal: first.orthogonal, zero: first.zero, ..scaled(first, -Signs::POSITIVE) }
+            }
             Op::Unary(op) => Facts { symmetric: first.symmetric, ..entries(unary(op, first.entries)) },
             Op::Binary(op) => binary(op, known(0), known(1), core),
             Op::Select { .. } if known(0).0.is_scalar() => either(spread(1), spread(2)),
@@ -120,7 +124,7 @@ fn spread((core, facts): Known, result: Core) -> Facts {
     }
 }
 
-fn scaled(facts: Facts, by: Signs) -> Facts {
+pub(super) fn scaled(facts: Facts, by: Signs) -> Facts {
     Facts {
         entries: facts.entries * by,
         spectrum: if facts.symmetric { facts.spectrum * by } else { Signs::default() },
@@ -165,7 +169,7 @@ fn block(parts: &[(&Type, Facts)], across: usize) -> Facts {
     let entries = parts.iter().map(|(_, facts)| facts.entries).reduce(Signs::either).unwrap_or_default();
     let in_place = |(position, (ty, facts)): (usize, &(&Type, Facts))| match position % (across + 1) {
         0 => ty.core.rows == ty.core.cols,
-        _ => facts.is_zero(),
+        _ => facts.zero,
     };
     let is_diagonal = parts.len() == across * across && parts.iter().enumerate().all(in_place);
     let shared = parts.iter().step_by(across + 1).map(|(_, facts)| *facts).reduce(either);

@@ -12,9 +12,6 @@ mod signs;
 pub use promise::Structure;
 use signs::Signs;
 
-/// A constant within this factor of 1 is a coefficient. One beyond it may be there to keep a result in range.
-const MODERATE: f64 = (1 << 24) as f64;
-
 /// What holds for every system of a value. The default knows nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Facts {
@@ -29,16 +26,15 @@ pub struct Facts {
     permutation: bool,
     /// Whether definiteness rests on a promise about this very matrix.
     vouched: bool,
-    /// A constant that is zero or of [`MODERATE`] size.
-    moderate: bool,
+    /// The constant zero. A product with zero is not, as it may be NaN.
+    zero: bool,
 }
 
 impl Facts {
     /// What the value of a constant proves.
     pub fn of_constant(value: f64) -> Facts {
-        let moderate = value == 0.0 || (MODERATE.recip()..=MODERATE).contains(&value.abs());
         let signs = Signs::of(value);
-        Facts { entries: signs, spectrum: signs, symmetric: true, moderate, ..Facts::default() }
+        Facts { entries: signs, spectrum: signs, symmetric: true, zero: value == 0.0, ..Facts::default() }
     }
 
     /// What a promise says, beside its band.
@@ -63,6 +59,11 @@ impl Facts {
         Facts { symmetric: true, spectrum: Signs::NONNEGATIVE, ..Facts::default() }
     }
 
+    /// The facts of this matrix times a scalar with the facts `scale`, or divided by one that is not zero.
+    pub fn times(self, scale: Facts) -> Facts {
+        infer::scaled(self, scale.entries)
+    }
+
     /// The facts of the entries' squares.
     pub fn of_square(self) -> Facts {
         Facts { entries: self.entries.abs(), ..Facts::default() }
@@ -83,7 +84,7 @@ impl Facts {
             orthogonal: self.orthogonal || other.orthogonal,
             permutation: self.permutation || other.permutation,
             vouched: self.vouched || other.vouched,
-            moderate: self.moderate || other.moderate,
+            zero: self.zero || other.zero,
         }
     }
 
@@ -112,16 +113,6 @@ impl Facts {
 
     pub fn is_permutation(self) -> bool {
         self.permutation
-    }
-
-    /// Whether this is a constant too near 1 to be there for the sake of range.
-    pub fn is_moderate(self) -> bool {
-        self.moderate
-    }
-
-    /// Whether this is the constant zero. A product with zero is not, as it may be NaN.
-    pub fn is_zero(self) -> bool {
-        self.moderate && self.entries == Signs::of(0.0)
     }
 
     /// Each fact that holds, in words.

@@ -27,14 +27,22 @@ pub const PERMUTATION: Guard = fact("is a permutation", |x| x[0].facts.is_permut
 pub const ORTHOGONAL: Guard =
     fact("is orthogonal", |x| x[0].facts.is_orthogonal() && !x[0].facts.is_permutation());
 pub const IDENTITY: Guard = fact("is the identity", |x| x[0].role == Role::Identity);
-pub const SQUARE: Guard = fact("are square", |x| x.iter().all(|x| x.ty.core.rows == x.ty.core.cols));
 
-/// A scale may be there to keep a product in range, as in (x/m)ᵀ(x/m) with m = max |x|. So one that is computed, or
-/// a constant far from 1, stays where it is written.
-pub const COEFFICIENT: Guard = fact("is a scalar input or a moderate constant", |x| {
-    x[0].ty.core.is_scalar() && (x[0].role == Role::Input || x[0].facts.is_moderate())
+/// A scale may be there to keep a product in range, as in (X·D)ᵀ(X·D) where D holds the reciprocals of the columns'
+/// sizes. So no rule moves one, be it a scalar or a diagonal matrix.
+pub const NO_SCALE: Guard = bound(|x| x.iter().all(|x| !x.is_scale()));
+
+/// To solve with each factor of any other product would pivot on matrices that were never written: those of D·A
+/// on the unscaled A. A scale may part only from an orthogonal factor, which changes no size.
+pub const FACTORED: Guard = fact("are triangular, orthogonal or products of such", |x| {
+    let stays = |scale: &Known, other: &Known| !scale.is_scale() || other.facts.is_orthogonal();
+    x[0].factored && x[1].factored && stays(x[0], x[1]) && stays(x[1], x[0])
 });
 
+/// Pivots that suit A may not suit Aᵀ. Where both are written, [`crate::rewrite::sharing`] finds pivots for both.
+pub const UNPIVOTED: Guard = bound(|x| !Method::best(x[0].ty.core, for_solving(x[0].facts)).pivots());
+
+pub const SCALAR: Guard = bound(|x| x[0].ty.core.is_scalar());
 pub const MATRIX: Guard = bound(|x| x.iter().all(|x| !x.ty.core.is_scalar()));
 /// Held entry by entry, where an inverse, row swaps or a sparse matrix is only applied.
 pub const ENTRIES: Guard =
@@ -49,12 +57,6 @@ pub const CONFORMING: Guard =
     bound(|x| (x[0].ty.core.rows, x[0].ty.core.cols) == (x[1].ty.core.rows, x[2].ty.core.cols));
 /// The product of the two is square.
 pub const CLOSED: Guard = bound(|x| x[0].ty.core.rows == x[1].ty.core.cols);
-
-/// The first has fewer entries to scale than the second, over the whole batch, or is outside a loop that it is in.
-pub const SMALLER: Guard = bound(|x| {
-    let entries = |x: &Known| x.ty.core.nonzeros().saturating_mul(x.ty.typical_systems());
-    entries(x[0]) < entries(x[1]) || x[0].loops != x[1].loops
-});
 
 /// The facts that choose a solver. Cholesky suits a semidefinite matrix too, as a breakdown is reported.
 pub fn for_solving(facts: Facts) -> Facts {

@@ -5,16 +5,13 @@
 
 use egg::Id;
 
-use super::guards::{DOMINANT, ORTHOGONAL, PERMUTATION, SEMIDEFINITE, SPECIAL, SQUARE, for_solving};
+use super::guards::{DOMINANT, FACTORED, ORTHOGONAL, PERMUTATION, SEMIDEFINITE, SPECIAL, for_solving};
 use super::parts::slice;
-use super::{Rule, built, procedure, rule};
+use super::{READING, Rule, built, procedure, rule};
 use crate::FailureKind;
-use crate::graph::{Binary, Facts, Method, Op, Ty};
+use crate::graph::{Binary, Facts, Method, Op, Ty, Unary};
 use crate::rewrite::analysis::{Build, Graph, Role};
 use crate::rewrite::language::{Head, Node};
-
-/// Reads what is written in terms of A⁻¹. It changes nothing by itself, so no plan lists it.
-pub const READING: &str = "";
 
 pub fn rules() -> Vec<Rule> {
     const SOLVE: &str = "solve(A, B)";
@@ -41,7 +38,8 @@ pub fn rules() -> Vec<Rule> {
             .when("?A", SEMIDEFINITE),
         procedure("explicit-inverse", "an inverse that is needed comes from the cheapest factors", explicit),
         // The product is singular exactly if a factor is, and is no longer rounded before it is solved with.
-        rule("inverse-of-product", "(inv (@ ?A ?B))", "(@ (inv ?B) (inv ?A))").when("?A ?B", SQUARE),
+        built("inverse-of-product", "(inv (@ ?A ?B))", "inverse(B) @ inverse(A)", of_product)
+            .when("?A ?B", FACTORED),
         rule("permutation-inverse", "(inv ?P)", "(t ?P)").when("?P", PERMUTATION),
         built("orthogonal-inverse", "(inv ?Q)", "Q'", orthogonal).when("?Q", ORTHOGONAL),
         built("block-diagonal", left, BY_BLOCKS, |graph, x| block_diagonal(graph, x, false)),
@@ -101,15 +99,57 @@ fn explicit(graph: &mut Graph, node: &Node) -> Option<Id> {
     Some(graph.op(Op::Inverse(method), &[factor]))
 }
 
-/// Qᵀ, which fails as the inverse would if Q is not finite. Its entries are at most 1, so their sum tells.
+/// Whether no entry is NaN or infinite.
+fn is_finite(graph: &mut Graph, x: Id) -> Id {
+    let magnitudes = graph.op(Op::Unary(Unary::Abs), &[x]);
+    let largest = graph.op(Op::Reduce(Binary::Max), &[magnitudes]);
+    let infinity = graph.op(Op::fill(f64::INFINITY, graph[x].data.ty.core.ty, 1, 1), &[]);
+    graph.op(Op::Binary(Binary::Lt), &[largest, infinity])
+}
+
+/// `x` where `fine` holds, and NaN elsewhere. Known zeros stay.
+fn or_nan(graph: &mut Graph, fine: Id, x: Id) -> Id {
+    let ty = graph[x].data.ty.core.ty;
+    let [one, nan] = [1.0, f64::NAN].map(|value| graph.op(Op::fill(value, ty, 1, 1), &[]));
+    let factor = graph.op(Op::Select { whole: false }, &[fine, one, nan]);
+    graph.op(Op::Binary(Binary::Mul), &[x, factor])
+}
+
+/// The inverse of a part of a matrix that was to be factored. Elimination would have carried a NaN anywhere in the
+/// part to a pivot, and failed. Substitution sees only the diagonal, so the NaN is put there.
+fn checked_inverse(graph: &mut Graph, part: Id) -> Id {
+    let is_cholesky = |id: Id| {
+        graph[id]
+            .iter()
+            .any(|node| matches!(node.op(), Some(Op::Part(Method::Cholesky | Method::BandCholesky, _))))
+    };
+    let has_failed_already =
+        is_cholesky(part) || graph.forms(part, &Op::Transpose).any(|x| is_cholesky(x[0]));
+    let known = &graph[part].data;
+    if !known.is_triangular() || known.ty.core.is_diagonal() || has_failed_already {
+        return graph.inv(part);
+    }
+    let fine = is_finite(graph, part);
+    let checked = or_nan(graph, fine, part);
+    graph.inv(checked)
+}
+
+fn of_product(graph: &mut Graph, x: &[Id]) -> Option<Id> {
+    let product = graph.op(Op::Product, x);
+    let invert = if graph[product].data.is_triangular() { Graph::inv } else { checked_inverse };
+    let inverses = [x[1], x[0]].map(|factor| invert(graph, factor));
+    Some(graph.op(Op::Product, &inverses))
+}
+
+/// Qᵀ, which fails and is all NaN, as the inverse would be, if Q is not finite.
 fn orthogonal(graph: &mut Graph, x: &[Id]) -> Option<Id> {
-    let sum = graph.op(Op::Reduce(Binary::Add), &x[..1]);
-    let is_number = graph.op(Op::Binary(Binary::Eq), &[sum, sum]);
-    let [fine, failed] =
+    let fine = is_finite(graph, x[0]);
+    let [zero, failed] =
         [0, FailureKind::NotFinite.code()].map(|code| graph.op(Op::fill(code.into(), Ty::Status, 1, 1), &[]));
-    let status = graph.op(Op::Select { whole: true }, &[is_number, fine, failed]);
+    let status = graph.op(Op::Select { whole: true }, &[fine, zero, failed]);
     let transposed = graph.op(Op::Transpose, &x[..1]);
-    Some(graph.op(Op::Fail, &[transposed, status]))
+    let checked = or_nan(graph, fine, transposed);
+    Some(graph.op(Op::Fail, &[checked, status]))
 }
 
 /// The blocks down the diagonal of a matrix, if they are square and all others are zero.
@@ -134,11 +174,16 @@ fn block_diagonal(graph: &mut Graph, x: &[Id], transposed: bool) -> Option<Id> {
     let (cols, mut row) = (graph[x[1]].data.ty.core.cols, 0);
     let mut solve = |block: Id| {
         let rows = graph[block].data.ty.core.rows;
-        let (inverse, part) = (graph.inv(block), slice(graph, x[1], [(row, rows), (0, cols)]));
+        let (inverse, part) = (checked_inverse(graph, block), slice(graph, x[1], [(row, rows), (0, cols)]));
         let inverse = if transposed { graph.op(Op::Transpose, &[inverse]) } else { inverse };
         row += rows;
         graph.op(Op::Product, &[inverse, part])
     };
     let parts: Vec<Id> = blocks.into_iter().map(&mut solve).collect();
-    Some(graph.op(Op::Block { across: 1 }, &parts))
+    // A block that fails leaves NaN in its own rows, and the system must have it in all.
+    let whole = graph.op(Op::Block { across: 1 }, &parts);
+    let (finite, failed) = (is_finite(graph, whole), graph.op(Op::Failed, &[whole]));
+    let sound = graph.op(Op::Unary(Unary::Not), &[failed]);
+    let fine = graph.op(Op::Binary(Binary::Or), &[finite, sound]);
+    Some(or_nan(graph, fine, whole))
 }

@@ -1,7 +1,8 @@
 //! The rules, in a table for each topic.
 //!
 //! A rule may change rounding, never stability or meaning. So none distributes a product over a sum (but one, in
-//! [`products`]), none cancels (0·x, x − x, A·A⁻¹, P·L·U), and none drops an operand that can fail.
+//! [`products`]), none cancels (0·x, x − x, A·A⁻¹, P·L·U), none moves a scale, none pivots on another matrix than the one
+//! written, and none loses a failure.
 //!
 //! In a pattern `@` is the matrix product, `t` the transpose (`t!` one that must stay), and `+ - * /` are
 //! elementwise.
@@ -22,7 +23,9 @@ use super::language::Node;
 use crate::graph::Facts;
 use guards::Guard;
 pub use guards::for_solving;
-pub use inverses::READING;
+
+/// The name of a rule that only reads what is written in other terms. It changes nothing, so no plan lists it.
+pub const READING: &str = "";
 
 /// The longest chain whose every order is tried in the e-graph, which grows with the cube of it.
 pub const SHORT_CHAIN: u32 = 8;

@@ -1,36 +1,27 @@
 //! Products. Scales, transposes and sums need no rule to join one gemm or gemv: lowering fuses them.
 
 use super::guards::{
-    COEFFICIENT, CONFORMING, ENTRIES, IDENTITY, MATRIX, PLAIN, SHORT, SMALLER, SYMMETRIC, UPDATING,
+    CONFORMING, ENTRIES, IDENTITY, MATRIX, NO_SCALE, PLAIN, SCALAR, SHORT, SYMMETRIC, UPDATING,
 };
-use super::{Rule, rule};
+use super::{READING, Rule, rule};
 
 pub fn rules() -> Vec<Rule> {
     let mut rules = vec![
         // Either order has the error bound |A||B||C|. The mirror images of products give the other direction.
-        rule("chain-order", "(@ (@ ?A ?B) ?C)", "(@ ?A (@ ?B ?C))").when("?A ?B ?C", SHORT),
+        rule("chain-order", "(@ (@ ?A ?B) ?C)", "(@ ?A (@ ?B ?C))")
+            .when("?A ?B ?C", SHORT)
+            .when("?A ?B ?C", NO_SCALE),
         // Exact: the zeros of I are never read.
         rule("identity", "(@ ?I ?A)", "?A").when("?I", IDENTITY),
         rule("identity", "(@ ?A ?I)", "?A").when("?I", IDENTITY),
         rule("one-triangle", "(@ ?A ?B)", "(sym@ ?A ?B)").when("?_", SYMMETRIC).when("?_", MATRIX),
-        // The same arithmetic, and the form that the rules for scales know.
-        rule("scale", "(* ?s ?A)", "(* ?A ?s)").when("?s", COEFFICIENT).when("?A", MATRIX),
-        rule("scale", "(@ (neg ?A) ?B)", "(neg (@ ?A ?B))"),
-        rule("scale", "(@ ?A (neg ?B))", "(neg (@ ?A ?B))"),
+        // All exact. A sign may leave a chain, and a scale may turn with its matrix, where the lemmas look for it.
+        rule("sign", "(@ (neg ?A) ?B)", "(neg (@ ?A ?B))"),
+        rule("sign", "(@ ?A (neg ?B))", "(neg (@ ?A ?B))"),
+        rule(READING, "(* ?s ?A)", "(* ?A ?s)").when("?s", SCALAR).when("?A", MATRIX),
+        rule(READING, "(t (* ?A ?s))", "(* (t ?A) ?s)").when("?s", SCALAR),
+        rule(READING, "(t (/ ?A ?s))", "(/ (t ?A) ?s)").when("?s", SCALAR),
     ];
-    // One rounding moves, from the entries of a factor to those of the product or back.
-    for by in ["*", "/"] {
-        let [left, right, outside] = ["(@ (by ?A ?s) ?B)", "(@ ?A (by ?B ?s))", "(by (@ ?A ?B) ?s)"]
-            .map(|pattern| pattern.replace("by", by));
-        let scale = |from: &str, to: &str| rule("scale", from, to).when("?s", COEFFICIENT);
-        rules.extend([
-            scale(&left, &outside),
-            scale(&right, &outside),
-            scale(&outside, &left).when("?A ?_", SMALLER).when("?A", ENTRIES),
-            scale(&outside, &right).when("?B ?_", SMALLER).when("?B", ENTRIES),
-            scale(&format!("(t ({by} ?A ?s))"), &format!("({by} (t ?A) ?s)")),
-        ]);
-    }
     // The one distribution that keeps the error bound: A·B was rounded before it met I.
     let updates = [
         ("(@ (+ ?I (@ ?A ?B)) ?C)", "(+ ?C (@ ?A (@ ?B ?C)))"),
@@ -47,6 +38,7 @@ pub fn rules() -> Vec<Rule> {
             rule("low-rank-update", from, to)
                 .when("?I", IDENTITY)
                 .when("?I ?A ?B", CONFORMING)
+                .when("?A ?B ?C", NO_SCALE)
                 .when("?C", ENTRIES)
         };
         // If C holds such a factor too, as in Joseph's (I − KH)·P·(I − KH)ᵀ, each damps the other's error. That

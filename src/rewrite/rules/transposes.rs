@@ -3,7 +3,7 @@
 use egg::Id;
 use smallvec::SmallVec;
 
-use super::guards::SYMMETRIC;
+use super::guards::{SYMMETRIC, UNPIVOTED};
 use super::{Rule, procedure, rule};
 use crate::graph::Op;
 use crate::rewrite::analysis::{Build, Graph};
@@ -16,7 +16,7 @@ pub fn rules() -> Vec<Rule> {
         // Every product gets its mirror image. So a transposed subexpression is found to be a common one, and a
         // rule about a left factor serves for a right one.
         rule("transpose-product", "(@ ?A ?B)", "(t (@ (t ?B) (t ?A)))"),
-        rule("transpose-inverse", "(inv (t ?A))", "(t (inv ?A))"),
+        rule("transpose-inverse", "(inv (t ?A))", "(t (inv ?A))").when("?A", UNPIVOTED),
         procedure("transpose-determinant", "det(A') = det(A)", determinant),
         procedure("transpose-elementwise", "f(A, B)' = f(A', B')", elementwise),
     ]
@@ -27,6 +27,7 @@ fn determinant(graph: &mut Graph, node: &Node) -> Option<Id> {
     let op @ (Op::Det(method) | Op::DetSign(method) | Op::LogAbsDet(method)) = node.op()? else {
         return None;
     };
+    (!method.pivots()).then_some(())?;
     let a = graph.forms(node.operands[0], &Op::Factor(*method)).next()?[0];
     let mirror = graph.forms(a, &Op::Transpose).next()?[0];
     let factor = graph.op(Op::Factor(*method), &[mirror]);

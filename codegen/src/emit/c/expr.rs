@@ -158,6 +158,14 @@ impl Printer<'_> {
                 let magnitude = if ty.ty == Ty::F64 { i64::MAX } else { i32::MAX.into() };
                 format!("({})(({}){x} & {magnitude:#x})", self.ty(ty), self.bits(ty.ty, ty.lanes))
             }
+            Unary::Normaliser => {
+                let (real, mask) = (self.ty(ty), ty.ty.exponent_bits());
+                let bits = self.bits(ty.ty, ty.lanes);
+                let body = format!(
+                    "union {{ {real} x; {bits} bits; }} u = {{x}}; u.bits = ~u.bits & {mask:#x}; return u.x;"
+                );
+                self.helper("normaliser", ty, &[x], &body)
+            }
             Unary::Abs => self.math("fabs", ty, &[x]),
             Unary::Ln => self.math("log", ty, &[x]),
             _ => self.math(&op.name(), ty, &[x]),

@@ -78,6 +78,7 @@ impl Printer<'_> {
             Kind::Unary(op, x) => match (op.symbol(), op) {
                 (Some(symbol), _) => (format!("{symbol}{}", self.operand(x, Level::Primary)), Level::Prefix),
                 (_, Unary::Abs) => self.math("fabs", ty, [&**x]),
+                (_, Unary::Normaliser) => self.normaliser(x),
                 (_, Unary::Ln) => self.math("log", ty, [&**x]),
                 _ => self.math(&op.name(), ty, [&**x]),
             },
@@ -139,6 +140,14 @@ impl Printer<'_> {
 
     fn math<'e>(&self, name: &str, ty: Ty, operands: impl IntoIterator<Item = &'e Expr>) -> (String, Level) {
         self.call(&format!("{name}{}", if ty == Ty::F32 { "f" } else { "" }), operands)
+    }
+
+    fn normaliser(&self, x: &Expr) -> (String, Level) {
+        let (real, mask) = (held(x.ty.ty), x.ty.ty.exponent_bits());
+        let bits = if x.ty.ty == Ty::F32 { "int" } else { "longlong" };
+        let inverted = format!("__{bits}_as_{real}(~__{real}_as_{bits}(x) & {mask:#x})");
+        self.need(format!("__device__ inline {real} normaliser({real} x) {{ return {inverted}; }}"));
+        self.call("normaliser", [x])
     }
 
     fn binary(&self, op: Binary, sides: &[Expr; 2]) -> (String, Level) {

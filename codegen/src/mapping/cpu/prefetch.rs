@@ -92,7 +92,7 @@ fn walked_in_order(kernel: &Kernel, buffer: usize) -> Option<(&Index, usize)> {
 fn effort(expr: &Expr) -> f64 {
     match &expr.kind {
         Kind::Unary(Unary::Neg, x) => effort(x),
-        Kind::Unary(Unary::Abs | Unary::Not, x) | Kind::Cast(x) => 1.0 + effort(x),
+        Kind::Unary(Unary::Abs | Unary::Not | Unary::Normaliser, x) | Kind::Cast(x) => 1.0 + effort(x),
         Kind::Unary(_, x) => SLOW_EFFORT + effort(x),
         Kind::Binary(op, sides) => {
             let own = match op {

@@ -6,7 +6,9 @@ use crate::Mapping;
 use crate::ir::Index;
 use crate::ir::analyse::{accesses, outer_folds, statements, work};
 use crate::ir::loops::{Expr, Stmt};
+use crate::ir::range::Ranges;
 use crate::ir::team::{self, Axis};
+use crate::mapping::sums::BLOCK;
 
 /// Past this many statements in a kernel nothing more is unrolled, which keeps a build to a second or two.
 const KERNEL_STATEMENTS: u64 = 3000;
@@ -186,7 +188,10 @@ impl Translator<'_> {
         let rectangular = !loops().any(|stmt| stmt.axis().is_some_and(|inner| inner.mentions(axis.counter)));
         let sums_inside = loops().any(|stmt| stmt.blocks().any(|block| !outer_folds(block).is_empty()));
         let recurs = loops().any(|stmt| matches!(stmt, team::Stmt::For { .. }));
-        let long = trips.as_constant().map_or(self.kernel.parts.is_some(), |trips| trips >= 32);
+        let is_block = || Ranges::default().most(trips) == Some(BLOCK as i64);
+        let long = trips
+            .as_constant()
+            .map_or_else(|| self.kernel.parts.is_some() || is_block(), |trips| trips >= 32);
         let sums = outer_folds(body).len();
         let across = self.schedule.mapping == Mapping::Lanes;
         let short = trips.as_constant().filter(|trips| (1..=TILE_SIDE as i64).contains(trips));
