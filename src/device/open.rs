@@ -17,7 +17,9 @@ impl Device {
 
     /// An NVIDIA GPU, counted from 0.
     ///
-    /// It needs NVIDIA's driver and NVRTC, which are loaded now. If either is missing, the error says how to get it.
+    /// It needs NVIDIA's driver and NVRTC, which are loaded now. NVRTC is looked for on the library path, in CUDA
+    /// toolkits and among the packages of `python3`, and must build a kernel. If either cannot be used, the error
+    /// says how to get one that can.
     pub fn cuda(ordinal: usize) -> Result<Device> {
         Ok(Device::new(Arc::new(Gpu::new(Arc::new(Cuda::open(ordinal)?)))))
     }

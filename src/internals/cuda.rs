@@ -1,7 +1,26 @@
-//! What NVRTC says of a kernel.
+//! What this machine has of CUDA, and what NVRTC says of a kernel.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use cudarc::driver::result::{self, DriverError};
+use cudarc::driver::sys::{self, CUresult};
 
 use crate::runtime::cuda::nvrtc::Nvrtc;
+pub use crate::runtime::cuda::search::{library_folders, toolkits};
 use crate::{Error, ErrorKind, Result};
+
+/// Whether there is a GPU, be it usable or not. One that `CUDA_VISIBLE_DEVICES` hides does not count.
+pub fn has_gpu() -> bool {
+    // SAFETY: a library of this name is trusted to be NVIDIA's.
+    if !unsafe { sys::is_culib_present() } {
+        return Path::new("/dev/nvidiactl").exists();
+    }
+    !matches!(
+        result::init(),
+        Err(DriverError(CUresult::CUDA_ERROR_NO_DEVICE | CUresult::CUDA_ERROR_STUB_LIBRARY))
+    )
+}
 
 /// The compiler's account of one kernel.
 #[derive(Clone, Debug)]
@@ -20,7 +39,8 @@ pub struct Resources {
 
 /// Builds a kernel for `sm_{arch}` as a device would. It needs NVRTC and no GPU.
 pub fn resources(source: &str, arch: u32) -> Result<Resources> {
-    let log = Nvrtc::get()?.verbose_log(source, arch)?;
+    static NVRTC: LazyLock<Result<(Nvrtc, u32)>> = LazyLock::new(|| Nvrtc::find(13, 90));
+    let log = NVRTC.as_ref().map_err(Error::clone)?.0.verbose_log(source, arch)?;
     let figures = |unit: &str| -> Result<Vec<u64>> {
         let found: Vec<u64> = numbers_before(&log, unit).collect();
         if found.is_empty() {

@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 use fusemat::{Device, internals};
 
 /// Every device there is, or those that `FUSEMAT_TEST_DEVICES` lists, such as `cpu,simulator`. Tests share them.
+///
+/// A GPU that is there and does not open is a failure.
 pub fn devices() -> &'static [(&'static str, Device)] {
     static DEVICES: LazyLock<Vec<(&str, Device)>> = LazyLock::new(own_devices);
     &DEVICES
@@ -14,8 +16,16 @@ pub fn devices() -> &'static [(&'static str, Device)] {
 pub fn own_devices() -> Vec<(&'static str, Device)> {
     let mut devices = vec![("cpu", Device::cpu()), ("interpreter", internals::interpreter())];
     devices.extend(cfg!(target_os = "linux").then(|| ("simulator", Device::simulator())));
-    devices.extend(Device::cuda(0).ok().map(|gpu| ("cuda", gpu)));
-    if let Ok(list) = std::env::var("FUSEMAT_TEST_DEVICES") {
+    let list = std::env::var("FUSEMAT_TEST_DEVICES").ok();
+    if list.as_ref().map_or_else(internals::cuda::has_gpu, |list| list.split(',').any(|name| name == "cuda"))
+    {
+        let advice = "FUSEMAT_TEST_DEVICES can leave it out";
+        devices.push((
+            "cuda",
+            Device::cuda(0).unwrap_or_else(|fault| panic!("no GPU opens ({advice}): {fault}")),
+        ));
+    }
+    if let Some(list) = list {
         devices.retain(|(name, _)| list.split(',').any(|listed| listed == *name));
         assert_eq!(devices.len(), list.split(',').count(), "not all of `{list}` can be opened");
     }

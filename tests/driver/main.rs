@@ -3,23 +3,28 @@
 
 #![cfg(target_os = "linux")]
 
+#[path = "../common/devices.rs"]
+#[allow(dead_code, reason = "only its choice of devices is tested")]
+mod devices;
+mod opening;
 mod stand_in;
 
 use std::thread;
 
 use fusemat::ndarray::{Array, Array1};
 use fusemat::{Device, ErrorKind, Matrix, Result, Scalar, Vector, internals};
-use stand_in::{Library, Machine, WORKING};
+use stand_in::{Machine, WORKING};
 
 /// Declares a test whose body runs on a [`Machine`].
 macro_rules! on {
     ($machine:expr, fn $name:ident($stand_in:pat_param) $body:block) => {
         #[test]
         fn $name() {
-            $machine.run(stringify!($name), |$stand_in| $body);
+            $machine.run(|$stand_in| $body);
         }
     };
 }
+use on;
 
 const MEBIBYTE: usize = 1 << 20;
 
@@ -42,21 +47,6 @@ fn round_trip(device: &Device, data: &Array1<f64>) -> Result<()> {
 fn solve(systems: usize, n: usize) -> Vector<f64> {
     Matrix::new(Array::<f64, _>::ones((systems, n, n)))
         .solve(&Vector::new(Array::<f64, _>::ones((systems, n))))
-}
-
-#[track_caller]
-fn assert_refused(device: Result<Device>, kind: ErrorKind, phrases: &[&str]) {
-    let error = device.unwrap_err();
-    assert!(
-        error.kind() == kind && phrases.iter().all(|phrase| error.to_string().contains(phrase)),
-        "{error:?}"
-    );
-}
-
-#[track_caller]
-fn assert_auto_takes(name: &str) {
-    let device = format!("{:?}", Device::auto().unwrap());
-    assert!(device.contains(&format!("name: \"{name}")), "{device}");
 }
 
 on!(WORKING, fn a_compute_loop_only_launches(stand_in) {
@@ -123,6 +113,7 @@ on!(WORKING, fn data_moves_between_gpus_and_outlives_them(stand_in) {
 
 on!(WORKING, fn threads_share_a_device_and_its_one_build(stand_in) {
     let device = &Device::cuda(0).unwrap();
+    stand_in.take_calls();
     thread::scope(|scope| {
         for thread in 0..4 {
             scope.spawn(move || (0..50).for_each(|k| round_trip(device, &numbers(100 * thread + k, 8000)).unwrap()));
@@ -134,8 +125,9 @@ on!(WORKING, fn threads_share_a_device_and_its_one_build(stand_in) {
 on!(Machine { caches_on_disk: true, ..WORKING }, fn kernels_on_disk_are_kept_for_each_architecture(stand_in) {
     let builds = [90, 90, 80, 89].map(|arch| {
         stand_in.set("arch", arch);
+        let device = Device::cuda(0).unwrap();
         stand_in.set("last_arch", 0);
-        round_trip(&Device::cuda(0).unwrap(), &numbers(0, 80)).unwrap();
+        round_trip(&device, &numbers(0, 80)).unwrap();
         stand_in.get("last_arch")
     });
     assert_eq!(builds, [90, 0, 80, 86]);
@@ -219,7 +211,7 @@ on!(WORKING, fn every_injected_error_is_returned_and_nothing_leaks(stand_in) {
         let mut device = None;
         stand_in.set("calls_until_error", position as i64);
         let error = workout(&mut device).expect_err(&context);
-        let cause = if call.starts_with("nvrtc") { "NVRTC_ERROR_COMPILATION" } else { "injected (CUDA_ERROR_UNKNOWN)" };
+        let cause = if call.starts_with("nvrtc") { "(nvrtcResult 6)" } else { "injected (CUDA_ERROR_UNKNOWN)" };
         assert!(error.kind() == ErrorKind::Device && error.to_string().contains(cause), "{context}: {error:?}");
         if let Some(device) = device {
             round_trip(&device, &numbers(position, 800)).expect(&context);
@@ -243,63 +235,6 @@ on!(WORKING, fn an_error_while_closing_stops_no_other_release(stand_in) {
         drop(device);
         stand_in.assert_nothing_is_held(call);
     }
-});
-
-on!(Machine { driver: Library::Missing, ..WORKING }, fn with_no_driver_the_error_says_how_to_get_one(_) {
-    assert_refused(Device::cuda(0), ErrorKind::Device, &["libcuda", "not found", "nvidia.com/drivers"]);
-    assert_auto_takes("cpu");
-});
-
-on!(Machine { nvrtc: Library::Missing, ..WORKING }, fn with_no_nvrtc_the_error_says_how_to_get_it(_) {
-    assert_refused(Device::cuda(0), ErrorKind::Device, &["libnvrtc", "not found", "pip install"]);
-    assert_auto_takes("cpu");
-});
-
-on!(Machine { driver: Library::Lacking("cuMemFreeHost"), ..WORKING }, fn a_driver_that_lacks_a_call_is_refused(_) {
-    assert_refused(Device::cuda(0), ErrorKind::Device, &["too old", "cuMemFreeHost"]);
-});
-
-on!(Machine { nvrtc: Library::Lacking("nvrtcGetCUBIN"), ..WORKING }, fn an_nvrtc_that_lacks_a_call_is_refused(_) {
-    assert_refused(Device::cuda(0), ErrorKind::Device, &["too old", "nvrtcGetCUBIN"]);
-});
-
-on!(WORKING, fn a_gpu_that_cannot_be_used_is_refused_with_the_reason(stand_in) {
-    assert_auto_takes("cuda:0 (Stand-in)");
-    assert_refused(Device::cuda(2), ErrorKind::Device, &["no GPU 2", "sees 2"]);
-    assert_refused(Device::cuda(usize::MAX), ErrorKind::Device, &["no GPU"]);
-    for (variable, value, reason) in [
-        ("gpus", 0, "no CUDA-capable device"),
-        ("driver_version", 12_040, "CUDA 12 at most, and NVRTC is from CUDA 13"),
-        ("arch", 70, "cannot build for sm_70"),
-    ] {
-        let usual = stand_in.get(variable);
-        stand_in.set(variable, value);
-        assert_refused(Device::cuda(0), ErrorKind::Device, &[reason]);
-        assert_auto_takes("cpu");
-        stand_in.set(variable, usual);
-    }
-    stand_in.assert_nothing_is_held("after the refusals");
-});
-
-on!(Machine { device: "cpu", ..WORKING }, fn the_variable_can_name_the_cpu(stand_in) {
-    assert_auto_takes("cpu");
-    assert!(stand_in.take_calls().is_empty());
-});
-
-on!(Machine { device: "simulator", ..WORKING }, fn the_variable_can_name_the_simulator(_) {
-    assert_auto_takes("the simulator");
-});
-
-on!(Machine { device: "cuda:1", ..WORKING }, fn the_variable_can_name_a_gpu(_) {
-    assert_auto_takes("cuda:1");
-});
-
-on!(Machine { device: "cuda", driver: Library::Missing, ..WORKING }, fn a_named_gpu_is_never_replaced(_) {
-    assert_refused(Device::auto(), ErrorKind::Device, &["libcuda"]);
-});
-
-on!(Machine { device: "cuda:x", ..WORKING }, fn an_unknown_name_is_refused(_) {
-    assert_refused(Device::auto(), ErrorKind::Argument, &["FUSEMAT_DEVICE", "\"cuda:x\"", "cuda:N"]);
 });
 
 #[test]

@@ -3,6 +3,7 @@
 // It proves only the sequence of calls. Every kernel copies its first buffer to its second. Queued work runs as
 // late as it may, when the host waits for it, so that a missing wait shows as wrong data.
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -10,7 +11,8 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { SUCCESS = 0, OUT_OF_MEMORY = 2, NVRTC_COMPILATION = 6, NO_DEVICE = 100, NOT_FOUND = 500, UNKNOWN = 999 };
+enum { SUCCESS = 0, OUT_OF_MEMORY = 2, NVRTC_COMPILATION = 6, NVRTC_BUILTINS = 7 };
+enum { NO_DEVICE = 100, NOT_FOUND = 500, UNKNOWN = 999 };
 enum { MOST = 1 << 14 };
 
 // The test sets these.
@@ -237,11 +239,12 @@ int cuLaunchKernel(char *function, unsigned blocks, unsigned grid_y, unsigned gr
     return enqueue(stream, (Work){to->bytes, from->bytes, module->bytes, from->len < to->len ? from->len : to->len});
 }
 
-// NVRTC.
+// NVRTC, of the release that MAJOR names. Like the real one, it asks the loader for the library BUILTINS, if defined.
 
-static const int ARCHS[] = {80, 86, 90, 120};
+static const int ARCHS[] = {MAJOR < 13 ? 70 : 75, 80, 86, 87, 90, 120};
+static const char *build_log = "injected";
 
-int nvrtcVersion(int *major, int *minor) { *major = 13, *minor = 0; return SUCCESS; }
+int nvrtcVersion(int *major, int *minor) { *major = MAJOR, *minor = 0; return SUCCESS; }
 int nvrtcGetNumSupportedArchs(int *count) { *count = sizeof ARCHS / sizeof *ARCHS; return SUCCESS; }
 int nvrtcGetSupportedArchs(int *archs) { memcpy(archs, ARCHS, sizeof ARCHS); return SUCCESS; }
 int nvrtcCreateProgram(void **program, const char *source, const char *name, int count, void *headers, void *names) {
@@ -252,10 +255,16 @@ int nvrtcCreateProgram(void **program, const char *source, const char *name, int
 int nvrtcCompileProgram(void *program, int count, const char **options) {
     CALL(NVRTC_COMPILATION);
     REQUIRE(count > 0 && sscanf(options[0], "--gpu-architecture=sm_%ld", &last_arch) == 1);
+    int contracts = 1;
+    for (int k = 0; k < count; k++) contracts &= strcmp(options[k], "--fmad=false") != 0;
+    REQUIRE(!contracts);
+#ifdef BUILTINS
+    if (!dlopen(BUILTINS, RTLD_NOW)) return build_log = "failed to open " BUILTINS, NVRTC_BUILTINS;
+#endif
     return SUCCESS;
 }
-int nvrtcGetProgramLogSize(void *program, size_t *len) { *len = sizeof "injected"; return SUCCESS; }
-int nvrtcGetProgramLog(void *program, char *log) { strcpy(log, "injected"); return SUCCESS; }
+int nvrtcGetProgramLogSize(void *program, size_t *len) { *len = strlen(build_log) + 1; return SUCCESS; }
+int nvrtcGetProgramLog(void *program, char *log) { strcpy(log, build_log); return SUCCESS; }
 int nvrtcGetCUBINSize(char *program, size_t *len) { CALL(NVRTC_COMPILATION); *len = find(PROGRAM, program, 1)->len; return SUCCESS; }
 int nvrtcGetCUBIN(char *program, char *cubin) { CALL(NVRTC_COMPILATION); strcpy(cubin, program); return SUCCESS; }
 int nvrtcDestroyProgram(void **program) {

@@ -3,6 +3,7 @@
 mod beside;
 mod context;
 pub mod nvrtc;
+pub mod search;
 mod staging;
 
 use std::ffi::{CString, c_void};
@@ -37,7 +38,7 @@ pub struct Cuda {
     /// Opened when a batch first runs in chunks.
     beside: Mutex<Option<Beside>>,
     properties: Properties,
-    nvrtc: &'static Nvrtc,
+    nvrtc: Nvrtc,
     /// What NVRTC builds for, which may be older than the GPU.
     build_arch: u32,
 }
@@ -51,18 +52,10 @@ impl Cuda {
                 "there is no GPU {ordinal}: the driver sees {count}, numbered from 0"
             )));
         }
-        let nvrtc = Nvrtc::get()?;
-        if nvrtc.version.0 > newest_cuda {
-            return Err(fault(format!(
-                "NVIDIA's driver runs code from CUDA {newest_cuda} at most, and NVRTC is from CUDA {}: update the \
-                 driver, or put the NVRTC of CUDA {newest_cuda} on the library path instead",
-                nvrtc.version.0
-            )));
-        }
         let device = result::device::get(ordinal as i32).map_err(failed("find the GPU"))?;
         // SAFETY: the device comes from the driver.
         let properties = unsafe { describe(device, ordinal) }.map_err(failed("describe the GPU"))?;
-        let build_arch = nvrtc.arch_for(properties.arch)?;
+        let (nvrtc, build_arch) = Nvrtc::find(newest_cuda, properties.arch)?;
         // SAFETY: as above.
         let context = unsafe { Context::open(device) }?;
         let staging = Mutex::new(Staging::new(&context).map_err(failed("set up pinned memory"))?);
