@@ -11,6 +11,7 @@ use std::ops::Range;
 
 use fusemat::ndarray::{Array2, Array3, ArrayD};
 use fusemat::{Device, Matrix, Structure, Vector};
+use mpi::Threading;
 use mpi::collective::SystemOperation;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, CommunicatorCollectives};
@@ -32,10 +33,14 @@ fn readings(sensors: Range<usize>) -> (Vector<f64>, Matrix<f64>) {
     (Vector::new(fusemat::ndarray::arr1(&TRUTH)) + covariance.cholesky().dot(&errors), covariance)
 }
 
-/// The ranks of one machine take its GPUs in order. A rank that finds none left takes the CPU.
-fn own_device(world: &SimpleCommunicator) -> Device {
-    let on_this_machine = world.split_shared(world.rank());
-    Device::cuda(on_this_machine.rank() as usize).unwrap_or_else(|_| Device::cpu())
+/// The ranks of one machine take the GPUs that they see in turn, so a rank that is shown just one takes that.
+fn own_device(world: &SimpleCommunicator) -> fusemat::Result<Device> {
+    let place = world.split_shared(world.rank()).rank() as usize;
+    match (0..=place).rev().find_map(|ordinal| Some((ordinal, Device::cuda(ordinal).ok()?))) {
+        Some((last, gpu)) if place % (last + 1) == last => Ok(gpu),
+        Some((last, _)) => Device::cuda(place % (last + 1)),
+        None => Ok(Device::cpu()),
+    }
 }
 
 fn sum_over_ranks(world: &SimpleCommunicator, own: &ArrayD<f64>) -> ArrayD<f64> {
@@ -50,7 +55,7 @@ fn run(world: &SimpleCommunicator) -> Result<(), Box<dyn Error>> {
     let (rank, ranks) = (world.rank() as usize, world.size() as usize);
     let start = |rank: usize| sensors / ranks * rank + rank.min(sensors % ranks);
     let shard = start(rank)..start(rank + 1);
-    let device = own_device(world);
+    let device = own_device(world)?;
     // One write, so that the ranks' lines do not mix.
     let greeting = format!("rank {rank} of {ranks} has sensors {shard:?} on {device:?}\n");
     eprint!("{greeting}");
@@ -74,7 +79,10 @@ fn run(world: &SimpleCommunicator) -> Result<(), Box<dyn Error>> {
 }
 
 fn main() {
-    let universe = mpi::initialize().expect("MPI is started only here");
+    // fusemat has threads of its own, and only this one calls MPI.
+    let (universe, threading) =
+        mpi::initialize_with_threading(Threading::Funneled).expect("MPI is started only here");
+    assert!(threading >= Threading::Funneled, "this MPI allows no threads beside it");
     if let Err(error) = run(&universe.world()) {
         eprintln!("{error}");
         // The other ranks would otherwise wait for this one for ever.
