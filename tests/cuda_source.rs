@@ -93,6 +93,18 @@ fn the_mapping_follows_the_live_data() {
 }
 
 #[test]
+fn few_long_vectors_are_spread_over_more_blocks() {
+    let blocks = |shape: &[usize]| {
+        let x = Vector::<f64>::placeholder(shape);
+        // The second kernel reads one partial sum of each block, and writes their total.
+        let plan = Device::simulator().plan(&x.dot(&x)).unwrap();
+        plan.kernels()[1].bytes() as usize / 8 / shape.iter().rev().skip(1).product::<usize>() - 1
+    };
+    let shapes: [&[usize]; 5] = [&[10_000], &[8, 10_000], &[100, 300_000], &[100_000], &[10_000_000]];
+    assert_eq!(shapes.map(blocks), [32, 16, 64, 128, 512]);
+}
+
+#[test]
 fn a_plan_names_its_mapping() {
     let plan = solve(12).to_string();
     insta::assert_snapshot!("plan", &plan[plan.find("Kernel 0").unwrap()..]);

@@ -31,7 +31,11 @@ fn maps_and_reductions_share_one_pass() {
         let plan = device.plan((&new_x, &new_r, &squares, &largest)).unwrap();
         assert!(plan.bytes() < (2 * 6 * 8 * n as u64) * 101 / 100, "{plan}");
         let plan = device.plan((&new_x, &new_r.abs(), &squares)).unwrap();
-        assert!(plan.kernels()[1].bytes() < 100, "all the long work is in the first kernel:\n{plan}");
+        // Each of the two systems has at most 16 partial sums, and their total.
+        assert!(
+            plan.kernels()[1].bytes() <= 2 * (16 + 1) * 8,
+            "all the long work is in the first kernel:\n{plan}"
+        );
     }
 }
 

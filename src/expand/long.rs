@@ -28,7 +28,8 @@ pub(super) fn expand(program: Program, target: Target) -> Program {
                 } else {
                     operands[0]
                 };
-                let partial = w.add(Op::PartialReduce { op, parts: parts(w[x].ty.core, target) }, &[x]);
+                let parts = parts(w[x].ty.core, term.ty.typical_systems(), target);
+                let partial = w.add(Op::PartialReduce { op, parts }, &[x]);
                 w.add(Op::Combine { op, rows: 1, cols: 1 }, &[partial])
             }
             Op::Product | Op::SymmetricProduct
@@ -36,7 +37,8 @@ pub(super) fn expand(program: Program, target: Target) -> Program {
             {
                 let (x, y, result) = (transposed(w, operands[0]), operands[1], term.ty.core);
                 let widest = if w[x].ty.core.cols < w[y].ty.core.cols { w[y].ty.core } else { w[x].ty.core };
-                let parts = parts(widest, target).min(widest.stored() / result.stored() / THINNING).max(1);
+                let parts = parts(widest, term.ty.typical_systems(), target);
+                let parts = parts.min(widest.stored() / result.stored() / THINNING).max(1);
                 let partial = w.add(Op::PartialProduct { parts }, &[x, y]);
                 w.add(Op::Combine { op: Binary::Add, rows: result.rows, cols: result.cols }, &[partial])
             }

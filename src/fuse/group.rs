@@ -79,11 +79,12 @@ pub(super) fn extract(
         .iter()
         .flat_map(|id| storage.destinations(program, *id).into_iter().map(|place| (local[id], place)));
     let (outputs, (written, destinations)): (Vec<Id>, (Vec<BufferId>, _)) = places.unzip();
+    let systems = cluster.batch.iter().fold(1, |count, extent| extent.typical().saturating_mul(count));
     let mut group = Group {
         program: w.finish(outputs),
         destinations,
         batch: cluster.batch,
-        split: cluster.layout.split(target),
+        split: cluster.layout.split(systems as u64, target),
     };
     let mut buffers = number_inputs(&mut group.program);
     buffers.extend(written);

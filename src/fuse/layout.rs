@@ -68,13 +68,13 @@ impl Layout {
         (!(self.entangled && wants_teams)).then_some(self)
     }
 
-    pub fn split(self, target: Target) -> Option<Split> {
+    pub fn split(self, systems: u64, target: Target) -> Option<Split> {
         let rows = self.rows.filter(|_| !self.entangled)?;
         // Each team of a product reads all of the other operand, which must stay small beside its own rows.
         let most = if self.insists && rows > SMALL { rows / 16 } else { rows };
         Some(Split {
             rows,
-            parts: self.parts.or(self.long.map(|long| parts(long, target).min(most).max(1)))?,
+            parts: self.parts.or(self.long.map(|long| parts(long, systems, target).min(most).max(1)))?,
         })
     }
 }

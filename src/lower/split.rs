@@ -13,6 +13,10 @@ use crate::graph::{Binary, Core, Id, Op, Sharing, Size};
 
 /// The least that is worth a team.
 const PART_ENTRIES: usize = 4096;
+/// While a GPU has idle multiprocessors, a team is worth as little as an entry for each of its threads.
+const IDLE_PART_ENTRIES: usize = 256;
+/// About as many as a large GPU has: an A100 has 108, and an H100 132.
+const MULTIPROCESSORS: u64 = 128;
 /// Up to this many entries of xᵀ·y are summed in registers.
 const REGISTER_SUMS: usize = 32;
 /// Rows go in blocks of about this many entries when a second loop reads them again, so that a cache holds them.
@@ -29,11 +33,15 @@ pub struct Split {
     pub parts: usize,
 }
 
-/// How many teams share a value. Every reader of a reduction folds this many numbers, so it is no more than
+/// How many teams share a value in a batch of so many `systems`. Every reader of a reduction folds this many numbers, so it is no more than
 /// fills the machine, and a power of two so that few kernels differ by it.
-pub fn parts(core: Core, target: Target) -> usize {
-    let most = if matches!(target, Target::Cpu { .. }) { 64 } else { 512 };
-    1 << (core.stored() / PART_ENTRIES).min(core.rows).clamp(1, most).ilog2()
+pub fn parts(core: Core, systems: u64, target: Target) -> usize {
+    let (most, idle) = match target {
+        Target::Cpu { .. } => (64, 0),
+        Target::Cuda { .. } => (512, (MULTIPROCESSORS / systems.max(1)) as usize),
+    };
+    let worth = (core.stored() / PART_ENTRIES).max(idle.min(core.stored() / IDLE_PART_ENTRIES));
+    1 << worth.min(core.rows).clamp(1, most).ilog2()
 }
 
 /// One output of the pass over the rows.
