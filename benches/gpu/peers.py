@@ -19,6 +19,10 @@ DISTINCT_ENTRIES = 1 << 21
 ROUNDS = 3
 TURN_SECONDS = 0.02
 MOST_RUNS_A_TURN = 50
+# The most matrices in one call of a spectral routine. PyTorch is reported to fail above 32,000, and the workspace
+# of cuSOLVER, which JAX calls, to overflow near 2 million.
+TORCH_SPECTRAL_SYSTEMS = 1 << 14
+JAX_SPECTRAL_SYSTEMS = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,16 @@ def kalman(solve: Routine, p: Array, h: Array, r: Array, x: Array, z: Array) -> 
     return x + gain @ (z - h @ x), p - gain @ hp
 
 
+def in_pieces(routine: Routine, most: int, concatenate: Routine) -> Routine:
+    """A routine of one batch with several results, called on at most `most` systems at a time."""
+
+    def whole(a: Array) -> tuple[Array, ...]:
+        pieces = [routine(a[first : first + most]) for first in range(0, len(a), most)]
+        return tuple(concatenate(results) for results in zip(*pieces, strict=True))
+
+    return whole
+
+
 class Framework(Protocol):
     # For each family, the routines by name.
     routines: dict[str, dict[str, Routine]]
@@ -85,15 +99,18 @@ class Torch:
         def shift(a: Array) -> Array:
             return RIDGE_SHIFT * torch.eye(a.shape[-1], dtype=a.dtype, device=a.device)
 
+        def spectral(routine: Routine) -> Routine:
+            return in_pieces(routine, TORCH_SPECTRAL_SYSTEMS, torch.cat)
+
         self.routines: dict[str, dict[str, Routine]] = {
-            "solve": {"PyTorch solve_ex": solve},
-            "cholesky": {"PyTorch cholesky_ex": lambda a: torch.linalg.cholesky_ex(a).L},
-            "lu": {"PyTorch lu_factor_ex": lambda a: torch.linalg.lu_factor_ex(a).LU},
+            "solve": {"PyTorch": solve},
+            "cholesky": {"PyTorch": lambda a: torch.linalg.cholesky_ex(a).L},
+            "lu": {"PyTorch": lambda a: torch.linalg.lu_factor_ex(a).LU},
             "ridge": both(lambda a, b: ridge(solve, a, b, shift(a))),
             "kalman": both(lambda *inputs: kalman(solve, *inputs)),
-            "eigh": {"PyTorch eigh": torch.linalg.eigh},
-            "svd": {"PyTorch svd": torch.linalg.svd},
-            "expm": {"PyTorch matrix_exp": torch.linalg.matrix_exp},
+            "eigh": {"PyTorch": spectral(torch.linalg.eigh)},
+            "svd": {"PyTorch": spectral(torch.linalg.svd)},
+            "expm": {"PyTorch": torch.linalg.matrix_exp},
         }
 
     def upload(self, array: Array) -> Array:
@@ -116,14 +133,18 @@ class Jax:
         if not rehearse and jax.default_backend() != "gpu":
             raise ImportError("a build of JAX that can use this GPU")
         linalg = jax.numpy.linalg
+
+        def spectral(routine: Routine) -> Routine:
+            return in_pieces(routine, JAX_SPECTRAL_SYSTEMS, jax.numpy.concatenate)
+
         routines: dict[str, Routine] = {
             "solve": linalg.solve,
             "cholesky": lambda a: jax.lax.linalg.cholesky(a, symmetrize_input=False),
             "lu": lambda a: jax.lax.linalg.lu(a)[0],
             "ridge": lambda a, b: ridge(linalg.solve, a, b, RIDGE_SHIFT * jax.numpy.eye(a.shape[-1])),
             "kalman": lambda *inputs: kalman(linalg.solve, *inputs),
-            "eigh": lambda a: linalg.eigh(a, symmetrize_input=False),
-            "svd": linalg.svd,
+            "eigh": spectral(lambda a: linalg.eigh(a, symmetrize_input=False)),
+            "svd": spectral(linalg.svd),
             "expm": jax.vmap(import_module("jax.scipy.linalg").expm),
         }
         self.routines = {family: {"jax.jit": jax.jit(routine)} for family, routine in routines.items()}
@@ -214,15 +235,18 @@ def median_seconds(framework: Framework, routine: Routine, inputs: list[Array]) 
     return statistics.median(burst(runs) for _ in range(ROUNDS))
 
 
-def measure(framework: Framework, row: Row, rehearse: bool) -> None:
+def measure(framework: Framework, row: Row, rehearse: bool, last_start: float) -> None:
     for contender, routine in framework.routines.get(row.family, {}).items():
+        if time.monotonic() > last_start:
+            row.report(contender, "not started")
+            continue
         try:
             drawn = draw(row)
             repeats = framework.upload(import_module("numpy").arange(row.systems) % len(drawn[0]))
             inputs = [framework.upload(array)[repeats] for array in drawn]
             check(framework, row, inputs, routine(*inputs))
             if rehearse:
-                row.report(contender, "right; not timed")
+                row.report(contender, "right")
             else:
                 row.report(contender, seconds=median_seconds(framework, routine, inputs))
         except Exception as fault:  # noqa: BLE001 - whatever stops one peer must not stop the next
@@ -233,27 +257,19 @@ def main() -> None:
     frameworks: dict[str, Callable[[bool], Framework]] = {"torch": Torch, "jax": Jax}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rehearse", action="store_true", help="run on the CPU and time nothing")
+    parser.add_argument("--seconds", type=float, default=600, help="start no row after this long")
     parser.add_argument("framework", choices=frameworks)
     parser.add_argument("rows", nargs="*", type=Row.parse, metavar="NAME,FAMILY,SYSTEMS,M,N")
     arguments = parser.parse_args()
+    last_start = time.monotonic() + arguments.seconds
     try:
         import_module("numpy")
         framework = frameworks[arguments.framework](arguments.rehearse)
     except ImportError as fault:
-        print(
-            "record",
-            "every row",
-            arguments.framework,
-            "",
-            "",
-            "",
-            "",
-            f"missing: needs {fault.name or fault}",
-            sep="\t",
-        )
+        print(f"missing: needs {fault.name or fault}")
         return
     for row in arguments.rows:
-        measure(framework, row, arguments.rehearse)
+        measure(framework, row, arguments.rehearse, last_start)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ use fusemat::internals::tuning::{impose, wander};
 use fusemat::ndarray::{Array2, ArrayViewMutD, Axis};
 use fusemat::{Device, Matrix, Real, Structure, Vector, internals, krylov};
 
-use crate::common::{assert_close, definite, needing_pivots, random, tensor};
+use crate::common::{assert_close, definite, needing_pivots, own_devices, random, tensor};
 
 /// Programs of order `n` that reach each algorithm's loops. An odd batch leaves every tile a tail.
 fn programs<T: Real>(n: usize) -> Vec<(&'static str, Vector<T>)> {
@@ -41,6 +41,7 @@ fn try_schedules<T: Real>(device: &Device, n: usize, count: usize, runs: impl Fn
                 "{name} of order {n} in {} on {device:?} with {fields:?}",
                 std::any::type_name::<T>()
             );
+            println!("{context}");
             impose(device, &x, &fields).unwrap();
             let (found, found_status) =
                 device.eval_partial(&x).unwrap_or_else(|error| panic!("{context}: {error}"));
@@ -132,7 +133,8 @@ fn on_request_many_schedules_on_the_cpu() {
 }
 
 #[test]
-#[ignore = "takes minutes"]
-fn on_request_many_schedules_on_the_simulator() {
-    try_many(&Device::simulator());
+#[ignore = "on request: slow on the simulator"]
+fn on_request_many_schedules_in_cuda() {
+    let gpus = own_devices().into_iter().filter(|(name, _)| ["simulator", "cuda"].contains(name));
+    gpus.for_each(|(_, device)| try_many(&device));
 }

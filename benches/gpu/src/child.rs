@@ -1,74 +1,71 @@
-//! Runs a program until a deadline, and hands over each line as it is printed.
+//! Runs a program until it ends, falls silent or passes a deadline, and keeps what it prints.
 
-use std::fmt;
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, Read};
 use std::os::unix::process::CommandExt;
-use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
-use std::sync::mpsc;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
-
 const POLL: Duration = Duration::from_millis(10);
+/// How long the last output is waited for. A process that is stuck in the driver may outlast even SIGKILL.
+const LAST_WORDS: Duration = Duration::from_secs(2);
+const MOST_OUTPUT_BYTES: usize = 1 << 20;
 
 pub enum Ending {
-    Finished,
-    Failed(ExitStatus),
-    OutOfTime,
-    /// The program is not installed.
-    Missing,
+    Exited(ExitStatus),
+    /// It printed nothing for this long.
+    Hung(Duration),
+    /// It was still running at the deadline.
+    CutOff,
 }
 
-impl fmt::Display for Ending {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Ending::Finished => write!(f, "finished"),
-            Ending::Failed(status) => write!(f, "FAILED ({status})"),
-            Ending::OutOfTime => write!(f, "stopped when its time was up"),
-            Ending::Missing => write!(f, "missing"),
-        }
-    }
-}
+/// Gives how the program ended, and its standard output and error together.
+pub fn run(mut command: Command, patience: Duration, deadline: Instant) -> io::Result<(Ending, String)> {
+    let (mut reader, writer) = io::pipe()?;
+    command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).process_group(0);
+    // SAFETY: `prctl` is a bare system call. A group of its own gets no Ctrl-C, so the child is to die with us.
+    unsafe { command.pre_exec(|| Ok(_ = libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL))) };
+    let mut child = command.spawn()?;
+    // It holds the pipe open.
+    drop(command);
+    let (sender, chunks) = mpsc::sync_channel(16);
+    thread::spawn(move || {
+        let mut chunk = [0; 1 << 12];
+        while let Ok(len @ 1..) = reader.read(&mut chunk)
+            && sender.send(chunk[..len].to_vec()).is_ok()
+        {}
+    });
 
-/// All that the program prints also goes to `log`.
-pub fn run(
-    command: &mut Command,
-    deadline: Instant,
-    log: &Path,
-    mut on_line: impl FnMut(&str) -> Result<()>,
-) -> Result<Ending> {
-    let mut log = File::create(log)?;
-    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(log.try_clone()?).process_group(0);
-    let mut child = match command.spawn() {
-        Err(fault) if fault.kind() == io::ErrorKind::NotFound => return Ok(Ending::Missing),
-        child => child?,
-    };
-    let (sender, lines) = mpsc::channel();
-    let stdout = BufReader::new(child.stdout.take().expect("it is piped"));
-    thread::spawn(move || stdout.split(b'\n').map_while(Result::ok).try_for_each(|line| sender.send(line)));
-
-    let mut follow = || {
-        while let Some(left) = deadline.checked_duration_since(Instant::now()) {
-            if let Ok(line) = lines.recv_timeout(left) {
-                let line = String::from_utf8_lossy(&line);
-                writeln!(log, "{line}")?;
-                on_line(&line)?;
-            } else if let Some(status) = child.try_wait()? {
-                return Ok(if status.success() { Ending::Finished } else { Ending::Failed(status) });
-            } else {
-                thread::sleep(POLL);
+    let (mut output, mut heard) = (Vec::new(), Instant::now());
+    let mut keep = |chunk: Vec<u8>| output.extend(chunk.iter().take(MOST_OUTPUT_BYTES - output.len()));
+    let ending = loop {
+        match chunks.recv_timeout(POLL) {
+            Ok(chunk) => {
+                keep(chunk);
+                heard = Instant::now();
             }
+            Err(RecvTimeoutError::Disconnected) => thread::sleep(POLL),
+            Err(RecvTimeoutError::Timeout) => {}
         }
-        Ok(Ending::OutOfTime)
+        if let Some(status) = child.try_wait()? {
+            break Ending::Exited(status);
+        } else if heard.elapsed() > patience {
+            break Ending::Hung(patience);
+        } else if Instant::now() > deadline {
+            break Ending::CutOff;
+        }
     };
-    let ending = follow();
-    if matches!(ending, Err(_) | Ok(Ending::OutOfTime)) {
+    if !matches!(ending, Ending::Exited(_)) {
         // SAFETY: it takes no pointer. The child has not been reaped, so the group is still its own.
         unsafe { libc::killpg(child.id() as i32, libc::SIGKILL) };
-        child.wait()?;
+        thread::spawn(move || child.wait());
     }
-    ending
+    let end = Instant::now() + LAST_WORDS;
+    while let Some(Ok(chunk)) =
+        end.checked_duration_since(Instant::now()).map(|left| chunks.recv_timeout(left))
+    {
+        keep(chunk);
+    }
+    Ok((ending, String::from_utf8_lossy(&output).into()))
 }

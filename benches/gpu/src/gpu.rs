@@ -12,6 +12,7 @@ use cudarc::driver::{CudaContext, result, sys};
 
 use crate::measure::Contender;
 use crate::nvml::Board;
+use crate::record::MISSING;
 
 /// NVML's counter moves in steps of up to 100 ms, so energy is measured between two steps at least this far apart.
 const ENERGY_WINDOW: Duration = Duration::from_millis(250);
@@ -26,7 +27,7 @@ pub struct Missing(pub &'static str);
 
 impl fmt::Display for Missing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "missing: needs {}", self.0)
+        write!(f, "{MISSING}needs {}", self.0)
     }
 }
 

@@ -1,42 +1,42 @@
-//! The GPU bundle's one command: conformance, then the benchmarks against their peers.
+//! The GPU bundle's one command: the chemistry job, conformance, the sanitizers, and the benchmarks against their peers.
 //!
-//! This process only starts others, stops them when their time is up, and writes what they print to the report.
-//! So a crash or a hang costs one test program or one family of rows, and never what was done before.
+//! This process only starts others, watches them, and reports what they print. Each test and each row has a process of
+//! its own, since a kernel's fault spoils its process's context. So a crash or a hang costs just that step.
 
 mod child;
 mod gpu;
+mod machine;
 mod measure;
 mod nvml;
 mod parts;
+mod programs;
+mod record;
 mod report;
+mod run;
+mod step;
 mod vendor;
 mod workloads;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 
+use run::Options;
+
 const USAGE: &str = "\
-usage: run [PART...] [--only NAME]... [--seconds N] [--report FOLDER] [--python PROGRAM] [--rehearse]
+usage: run [PART...] [OPTION...]
 
-  PART         conformance, sanitizer, table, torch or jax; all of them if none is given
-  --only       keeps only this test program, or this family of rows
-  --seconds    the time for the whole run (default 460)
-  --report     where report.md and the logs go (default report)
-  --python     the Python that has PyTorch and JAX (default python3)
-  --rehearse   runs small sizes on the simulator, with the Python peers on the CPU, and times nothing
+  PART                 chemistry, conformance, sanitizer, table, tuner, torch or jax; all of them if none is given
+  --only NAME          keeps only this test program or family of rows; it may be repeated
+  --seconds N          the time for the whole run (default 540)
+  --patience N         a step that prints nothing for so many seconds has hung (default 100)
+  --report FOLDER      where report.md, figures.json and logs.tar.gz go (default report)
+  --python PROGRAM     the Python that has PyTorch and JAX (default python3)
+  --sanitizer PROGRAM  compute-sanitizer (default: the one on the PATH or in a toolkit; none in a rehearsal)
+  --rehearse           runs small sizes on the simulator, with the Python peers on the CPU, and times nothing
 
-CUDA_VISIBLE_DEVICES chooses the GPU.";
-
-pub struct Options {
-    pub parts: Vec<String>,
-    pub only: Vec<String>,
-    pub seconds: u32,
-    pub report: PathBuf,
-    pub python: PathBuf,
-    pub rehearse: bool,
-}
+CUDA_VISIBLE_DEVICES chooses the GPU. The exit status is 1 if a step failed or hung, and else 2 if time ran out.";
 
 fn main() -> Result<ExitCode> {
     let mut arguments = pico_args::Arguments::from_env();
@@ -45,19 +45,26 @@ fn main() -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let rehearse = arguments.contains("--rehearse");
-    if let Some(family) = arguments.opt_value_from_str::<_, String>("--worker")? {
-        return measure::family(&family, rehearse).map(|()| ExitCode::SUCCESS);
+    if let Some(job) = arguments.opt_value_from_str::<_, String>("--worker")? {
+        let work =
+            if job == machine::JOB { machine::describe(rehearse) } else { measure::work(&job, rehearse) };
+        return work.map(|()| ExitCode::SUCCESS);
     }
+    let seconds = |seconds: u32| Duration::from_secs(seconds.into());
     let options = Options {
         only: arguments.values_from_str("--only")?,
-        seconds: arguments.opt_value_from_str("--seconds")?.unwrap_or(460),
+        time: seconds(arguments.opt_value_from_str("--seconds")?.unwrap_or(540)),
+        patience: seconds(arguments.opt_value_from_str("--patience")?.unwrap_or(100)),
         report: arguments.opt_value_from_str("--report")?.unwrap_or("report".into()),
         python: arguments.opt_value_from_str("--python")?.unwrap_or("python3".into()),
+        sanitizer: arguments.opt_value_from_str("--sanitizer")?,
         parts: arguments.finish().iter().map(|part| part.to_string_lossy().into()).collect(),
         rehearse,
     };
     if let Some(unknown) = options.parts.iter().find(|part| !parts::exists(part)) {
         bail!("{unknown:?} is neither a part nor an option\n\n{USAGE}");
     }
-    Ok(if parts::run(&options)? { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let report = parts::run(&options)?;
+    print!("\n{report}");
+    Ok(ExitCode::from(report.verdict() as u8))
 }

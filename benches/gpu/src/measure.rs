@@ -1,4 +1,4 @@
-//! A worker: checks and times the rows of one family, and prints a record for each contender.
+//! A worker: checks and times one row, and prints a record for each contender.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -9,12 +9,16 @@ use fusemat::ndarray::{Array1, ArrayViewD, Axis};
 use fusemat::{Device, Matrix, Scalar};
 
 use crate::gpu::{Gpu, Missing};
-use crate::report::{COPY, FAILED, OURS, Record};
+use crate::record::{COPY, FAILED, OURS, Record};
 use crate::vendor::Bench;
 use crate::workloads::{Batch, Dense, FAMILIES, INPUT_BYTES, Row};
 
-/// The family that is no formula.
+/// The job that times copies.
 pub const TRANSFERS: &str = "transfers";
+/// The job that tunes a row, and times it against its default.
+pub const TUNER: &str = "tuner";
+const UPLOAD: &str = "host to GPU";
+const DOWNLOAD: &str = "GPU to host";
 
 /// Far above rounding on this data, and far below any mistake.
 const TOLERANCE: f64 = 1e-9;
@@ -22,7 +26,7 @@ const TOLERANCE: f64 = 1e-9;
 const ROUNDS: usize = 3;
 const TURN_SECONDS: f64 = 0.02;
 const MOST_RUNS_A_TURN: usize = 50;
-const REHEARSED: &str = "right; not timed";
+const REHEARSED: &str = "right";
 
 pub type Work<'a> = Box<dyn Fn() -> Result<()> + 'a>;
 /// Gives one system's outputs, as the formula orders them.
@@ -46,33 +50,75 @@ pub fn open(rehearse: bool) -> Result<Device> {
     Ok(if rehearse { Device::simulator() } else { Device::cuda(0)? })
 }
 
-pub fn family(name: &str, rehearse: bool) -> Result<()> {
-    let device = open(rehearse)?;
-    let gpu = (!rehearse).then(Gpu::open).transpose()?;
-    if name == TRANSFERS {
-        return transfers(&device, gpu.as_ref());
-    }
-    let family = FAMILIES.iter().find(|family| family.name == name).context("there is no such family")?;
-    // A device of its own for each row, so that no pool holds memory that the next row's peers need.
-    family.rows(rehearse).try_for_each(|row| measure(row, &open(rehearse)?, gpu.as_ref()))
+fn rows(rehearse: bool) -> impl Iterator<Item = Row> {
+    FAMILIES.iter().flat_map(move |family| family.rows(rehearse))
 }
 
-fn measure(row: Row, device: &Device, gpu: Option<&Gpu>) -> Result<()> {
-    let inputs = row.inputs();
-    let bench = gpu.map(|gpu| Bench::new(gpu, row, &inputs));
-    let peers = row.family.peers.iter().map(|(name, peer)| {
-        (*name, bench.as_ref().ok_or(Missing("a GPU").into()).and_then(|bench| bench.contender(*peer)))
-    });
+/// The middle size of the first family, and its name in the report.
+fn tuned_row(rehearse: bool) -> (Row, String) {
+    let rows: Vec<_> = FAMILIES[0].rows(rehearse).collect();
+    let row = rows[rows.len() / 2];
+    (row, format!("{row}, by the tuner"))
+}
+
+/// Every row that a record can name.
+pub fn row_names(rehearse: bool) -> Vec<String> {
+    let transfers = [COPY, UPLOAD, DOWNLOAD].map(String::from).into_iter();
+    transfers.chain(rows(rehearse).map(|row| row.to_string())).chain([tuned_row(rehearse).1]).collect()
+}
+
+/// Does a job, which is [`TRANSFERS`], [`TUNER`] or the name of a row.
+pub fn work(job: &str, rehearse: bool) -> Result<()> {
+    let device = open(rehearse)?;
+    let gpu = (!rehearse).then(Gpu::open).transpose()?;
+    let gpu = gpu.as_ref();
+    match job {
+        TRANSFERS => transfers(&device, gpu),
+        TUNER => {
+            let ((row, name), tuned) = (tuned_row(rehearse), open(rehearse)?);
+            let inputs = row.inputs();
+            // A device reads the stored schedules once, so this one now keeps to the defaults.
+            let default = ours(row, &inputs, &device);
+            (default.run)()?;
+            println!("{}", tuned.tune(&(row.family.formula)(&inputs)[0])?);
+            let contenders = [(OURS, Ok(default)), ("tuned", Ok(ours(row, &inputs, &tuned)))];
+            measure((row, &name), &inputs, contenders.into_iter(), gpu)
+        }
+        _ => {
+            let row = rows(rehearse).find(|row| row.to_string() == job).context("there is no such row")?;
+            let inputs = row.inputs();
+            let bench = gpu.map(|gpu| Bench::new(gpu, row, &inputs));
+            let peer =
+                |peer| bench.as_ref().ok_or(Missing("a GPU").into()).and_then(|bench| bench.contender(peer));
+            let peers = row.family.peers.iter().map(|(name, set_up)| (*name, peer(*set_up)));
+            measure(
+                (row, job),
+                &inputs,
+                [(OURS, Ok(ours(row, &inputs, &device)))].into_iter().chain(peers),
+                gpu,
+            )
+        }
+    }
+}
+
+fn measure<'a>(
+    (row, row_name): (Row, &str),
+    inputs: &[Batch],
+    contenders: impl Iterator<Item = (&'static str, Result<Contender<'a>>)>,
+    gpu: Option<&Gpu>,
+) -> Result<()> {
     let mut entrants = Vec::new();
-    for (name, contender) in [(OURS, Ok(ours(row, &inputs, device)))].into_iter().chain(peers) {
+    for (name, contender) in contenders {
+        // A sign of life, and the culprit's name if the worker now hangs or dies.
+        println!("checking {name}");
         let record = Record {
-            row: row.to_string(),
+            row: row_name.into(),
             contender: name.into(),
             systems: Some(row.systems as f64),
             bytes: Some(row.compulsory_bytes() as f64),
             ..Record::default()
         };
-        let note = match contender.and_then(|contender| check(row, &inputs, &contender).map(|()| contender)) {
+        let note = match contender.and_then(|contender| check(row, inputs, &contender).map(|()| contender)) {
             Ok(contender) if gpu.is_some() => {
                 entrants.push((record, contender));
                 continue;
@@ -186,7 +232,7 @@ fn transfers(device: &Device, gpu: Option<&Gpu>) -> Result<()> {
         uploads.push((middle - start).as_secs_f64());
     }
     ensure!(back == data, "the data came back changed");
-    for (row, times) in [("host to GPU", uploads), ("GPU to host", downloads)] {
+    for (row, times) in [(UPLOAD, uploads), (DOWNLOAD, downloads)] {
         let note = if gpu.is_some() { "" } else { REHEARSED };
         println!(
             "{}",

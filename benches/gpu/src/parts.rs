@@ -1,96 +1,102 @@
-//! The parts of a run, and the share of the time that each gets.
+//! The parts of a run: the steps of each, and its share of the time.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
-use crate::gpu::Gpu;
-use crate::report::{Record, Report, Step};
-use crate::workloads::{FAMILIES, Family};
-use crate::{Options, child, measure};
+use crate::machine;
+use crate::measure::{self, TRANSFERS, TUNER};
+use crate::programs::{Programs, Test};
+use crate::report::{CHEMISTRY, Report, Verdict};
+use crate::run::{Job, Options, Run};
+use crate::step::{Outcome, Step};
+use crate::workloads::{FAMILIES, Row};
 
-type Part = fn(&Run, Instant) -> Result<()>;
+/// Runs a part, given its name and the time after which it starts no step.
+type Part = fn(&Bundle, &'static str, Instant) -> Result<()>;
+
+const CONFORMANCE: &str = "conformance";
 
 /// In order, each with its weight. Time that one leaves goes to those after it.
-const PARTS: [(&str, usize, Part); 5] = [
-    ("conformance", 6, |run, deadline| run.tests("conformance", &[], deadline)),
-    ("sanitizer", 2, sanitizer),
-    ("table", 9, table),
-    ("torch", 3, |run, deadline| python(run, "torch", deadline)),
-    ("jax", 3, |run, deadline| python(run, "jax", deadline)),
+const PARTS: [(&str, usize, Part); 7] = [
+    (CHEMISTRY, 1, |bundle, part, end| bundle.run.all(part, vec![bundle.chemistry(&[])], 1, end)),
+    (CONFORMANCE, 9, conformance),
+    ("sanitizer", 4, sanitizer),
+    ("table", 10, table),
+    (TUNER, 2, tuner),
+    ("torch", 3, python),
+    ("jax", 3, python),
 ];
 
-const SANITIZER_TOOLS: [&str; 2] = ["memcheck", "racecheck"];
+const SANITIZER_TOOLS: [&str; 4] = ["memcheck", "racecheck", "synccheck", "initcheck"];
+/// A test may run out of memory on purpose, which is an error of the API, or use no GPU at all.
+const SANITIZER_OPTIONS: [&str; 6] =
+    ["--error-exitcode", "1", "--report-api-errors", "no", "--require-cuda-init", "no"];
 
 pub fn exists(part: &str) -> bool {
     PARTS.iter().any(|(name, ..)| *name == part)
 }
 
-struct Run<'a> {
-    options: &'a Options,
-    bundle: PathBuf,
-    tests: Vec<PathBuf>,
-    report: Mutex<Report>,
+struct Bundle<'a> {
+    run: Run<'a>,
+    /// This program, which is also each worker.
+    runner: PathBuf,
+    programs: Programs,
+    tests: Vec<Test>,
+    library_path: OsString,
+    cores: usize,
 }
 
-/// Runs the chosen parts, and says whether nothing failed.
-pub fn run(options: &Options) -> Result<bool> {
-    let deadline = Instant::now() + Duration::from_secs(options.seconds.into());
-    let bundle = env::current_exe()?.with_file_name("");
-    let unpacked = tempfile::tempdir()?;
-    let tests = unpack(&bundle.join("tests.tar.gz"), unpacked.path())?;
+/// Runs the chosen parts, unless the device does not open.
+pub fn run(options: &Options) -> Result<Report> {
+    let (deadline, runner) = (Instant::now() + options.time, env::current_exe()?);
+    let programs = Programs::unpack(&runner.with_file_name("programs.tar.xz"))?;
     for name in &options.only {
-        let known =
-            tests.iter().any(|test| test.ends_with(name)) || families().any(|(family, _)| family == name);
-        ensure!(known, "{name:?} is neither a test program nor a family of rows");
+        let is_family = name == TRANSFERS || FAMILIES.iter().any(|family| family.name == name);
+        ensure!(
+            is_family || programs.names.contains(name),
+            "{name:?} is neither a test program nor a family of rows"
+        );
     }
-    let report = Report::new(&options.report, preface(&bundle, options.rehearse)?);
-    fs::create_dir_all(&options.report).with_context(|| format!("cannot create {:?}", options.report))?;
-    let run = Run { options, bundle, tests, report: Mutex::new(report) };
-
-    let is_chosen = |name: &str| options.parts.is_empty() || options.parts.iter().any(|part| part == name);
-    let chosen = PARTS.iter().filter(|(name, ..)| is_chosen(name)).map(|(_, weight, part)| (part, *weight));
-    in_turn(chosen, deadline, |part, deadline| part(&run, deadline))?;
-    println!("The report is {}", options.report.join("report.md").display());
-    run.update(|report| report.is_clean())
-}
-
-fn preface(bundle: &Path, rehearse: bool) -> Result<String> {
-    let commit = fs::read_to_string(bundle.join("commit"))?;
-    let device = measure::open(rehearse)?;
-    let title = match rehearse {
-        true => {
-            "rehearsal\n\nThis ran on the simulator, with the Python peers on the CPU. Nothing was timed."
-        }
-        false => {
-            "report\n\nEach time is a median, with the data resident, of a contender whose answer was checked."
-        }
+    let names = programs.names.iter().filter(|name| wants(options, name));
+    let tests =
+        in_turns(names.map(|name| programs.tests(name, !options.rehearse)).collect::<Result<Vec<_>>>()?);
+    let report = Report {
+        commit: fs::read_to_string(programs.path("commit"))?.trim().into(),
+        is_rehearsal: options.rehearse,
+        rows: measure::row_names(options.rehearse),
+        steps: Vec::new(),
+        has_ended: false,
     };
-    let limit = if rehearse { None } else { Gpu::open()?.board.and_then(|board| board.power_limit_watts()) };
-    let machine = limit.map_or(String::new(), |watts| format!("- Power limit: {watts} W\n"));
-    Ok(format!("# fusemat GPU {title}\n\n- Commit: {}\n- `{device:?}`\n{machine}", commit.trim()))
+    let (run, library_path) = (Run::new(options, deadline, report)?, machine::library_path()?);
+    let bundle =
+        Bundle { run, runner, programs, tests, library_path, cores: thread::available_parallelism()?.get() };
+
+    bundle.run.all(machine::JOB, vec![bundle.worker(machine::JOB)], 1, deadline)?;
+    if !matches!(bundle.run.report().verdict(), Verdict::Failed) {
+        let is_chosen =
+            |name: &str| options.parts.is_empty() || options.parts.iter().any(|part| part == name);
+        let chosen = PARTS.into_iter().filter(|(name, ..)| is_chosen(name));
+        let chosen = chosen.map(|(name, weight, part)| ((name, part), weight));
+        share_time(chosen.collect(), deadline, |(name, part), end| part(&bundle, name, end))?;
+    }
+    bundle.run.end()
 }
 
-/// Unpacks the test programs, and lists them.
-fn unpack(archive: &Path, folder: &Path) -> Result<Vec<PathBuf>> {
-    let status = Command::new("tar").arg("-xzf").arg(archive).arg("-C").arg(folder).status();
-    ensure!(status.context("cannot run tar")?.success(), "cannot unpack {archive:?}, which `build` makes");
-    let mut tests = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
-    tests.sort();
-    Ok(tests)
+fn wants(options: &Options, name: &str) -> bool {
+    options.only.is_empty() || options.only.iter().any(|only| only == name)
 }
 
 /// Gives each job its weight's share of the time that is left when it starts.
-fn in_turn<J>(
-    jobs: impl Iterator<Item = (J, usize)>,
+fn share_time<J>(
+    jobs: Vec<(J, usize)>,
     deadline: Instant,
     mut run: impl FnMut(J, Instant) -> Result<()>,
 ) -> Result<()> {
-    let jobs: Vec<_> = jobs.collect();
     let mut weights: usize = jobs.iter().map(|(_, weight)| weight).sum();
     for (job, weight) in jobs {
         let now = Instant::now();
@@ -100,96 +106,100 @@ fn in_turn<J>(
     Ok(())
 }
 
-/// What a worker can be asked for, weighted by its rows.
-fn families() -> impl Iterator<Item = (&'static str, usize)> {
-    [(measure::TRANSFERS, 1)]
-        .into_iter()
-        .chain(FAMILIES.iter().map(|family| (family.name, family.sizes.len() + 1)))
+/// The first of each group, then the second of each, and so on: if time runs out, every group has had some.
+fn in_turns<T>(groups: impl IntoIterator<Item = impl IntoIterator<Item = T>>) -> Vec<T> {
+    let mut items: Vec<_> = groups.into_iter().flat_map(|group| group.into_iter().enumerate()).collect();
+    items.sort_by_key(|(turn, _)| *turn);
+    items.into_iter().map(|(_, item)| item).collect()
 }
 
-impl Run<'_> {
-    fn wants(&self, name: &str) -> bool {
-        self.options.only.is_empty() || self.options.only.iter().any(|only| only == name)
+impl Bundle<'_> {
+    /// One of the bundle's programs on the device, under a `wrapper` if there is one.
+    fn program(&self, wrapper: &[OsString], program: &Path) -> Command {
+        let mut words = wrapper.iter().map(OsString::as_os_str).chain([program.as_os_str()]);
+        let mut command = Command::new(words.next().expect("there is the program"));
+        let device = if self.run.options.rehearse { "simulator" } else { "cuda" };
+        command.args(words).env("FUSEMAT_TEST_DEVICES", device).env("FUSEMAT_DEVICE", device);
+        command.env("FUSEMAT_TEST_DATA", self.programs.path("data"));
+        command
     }
 
-    fn update<T>(&self, change: impl FnOnce(&mut Report) -> T) -> Result<T> {
-        let mut report = self.report.lock().expect("no thread panics");
-        let outcome = change(&mut report);
-        report.save().map(|()| outcome)
+    fn chemistry(&self, wrapper: &[OsString]) -> Job {
+        let mut command = self.program(wrapper, &self.programs.path(CHEMISTRY));
+        command.arg(self.programs.path("data/chemistry"));
+        Job { name: CHEMISTRY.into(), command, proof: "mechanism" }
     }
 
-    /// Runs one program, and reports the tests and the records that it prints.
-    fn step(&self, name: String, command: &mut Command, deadline: Instant) -> Result<()> {
-        let log = self.options.report.join(name.replace(' ', "-") + ".log");
-        let step = self.update(|report| {
-            report.steps.push(Step { name: name.clone(), ..Step::default() });
-            report.steps.len() - 1
-        })?;
-        let ending = child::run(command, deadline, &log, |line| {
-            self.update(|report| match line.strip_prefix("test ").and_then(|line| line.split_once(" ... ")) {
-                Some((_, "ok")) => report.steps[step].passed += 1,
-                Some((test, "FAILED")) => report.steps[step].failed.push(test.into()),
-                _ => report.records.extend(Record::parse(line)),
-            })
-        })?;
-        println!("{name}: {ending}");
-        self.update(|report| report.steps[step].ending = Some(ending))
+    fn test(&self, wrapper: &[OsString], test: &Test) -> Job {
+        let mut command = self.program(wrapper, &test.program);
+        // Uncaptured, so that a test that is killed leaves its panics.
+        command.args(["--exact", &test.name, "--include-ignored", "--nocapture"]);
+        Job { name: test.title(), command, proof: "test result: ok. 1 passed" }
     }
 
-    /// Runs the test programs side by side, since most of their time goes to NVRTC.
-    fn tests(&self, label: &str, wrapper: &[&str], deadline: Instant) -> Result<()> {
-        let name = |test: &Path| test.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let tests: Vec<_> = self.tests.iter().filter(|test| self.wants(&name(test))).collect();
-        let threads = (2 * thread::available_parallelism()?.get()).div_ceil(tests.len().max(1));
-        let device = if self.options.rehearse { "simulator" } else { "cuda" };
-        let run = |test: &Path| {
-            let mut command = Command::new(wrapper.first().map_or(test, Path::new));
-            if let [_, arguments @ ..] = wrapper {
-                command.args(arguments).arg(test);
-            }
-            command.arg(format!("--test-threads={threads}"));
-            command.env("FUSEMAT_TEST_DEVICES", device).env("FUSEMAT_DEVICE", device);
-            self.step(format!("{label} {}", name(test)), &mut command, deadline)
-        };
-        thread::scope(|scope| {
-            let running: Vec<_> = tests.iter().map(|test| scope.spawn(|| run(test))).collect();
-            running.into_iter().try_for_each(|thread| thread.join().expect("no thread panics"))
-        })
+    fn worker(&self, job: &str) -> Job {
+        let mut command = Command::new(&self.runner);
+        command.args(["--worker", job]).args(self.run.options.rehearse.then_some("--rehearse"));
+        command.env("LD_LIBRARY_PATH", &self.library_path);
+        Job { name: job.into(), command, proof: "" }
+    }
+
+    fn rows(&self) -> Vec<Row> {
+        let families = FAMILIES.iter().filter(|family| wants(self.run.options, family.name));
+        in_turns(families.map(|family| family.rows(self.run.options.rehearse)))
     }
 }
 
-fn sanitizer(run: &Run, deadline: Instant) -> Result<()> {
-    if run.options.rehearse || Command::new("compute-sanitizer").arg("--version").output().is_err() {
-        let step = Step {
-            name: "compute-sanitizer".into(),
-            ending: Some(child::Ending::Missing),
-            ..Step::default()
-        };
-        return run.update(|report| report.steps.push(step));
-    }
-    in_turn(SANITIZER_TOOLS.into_iter().map(|tool| (tool, 1)), deadline, |tool, deadline| {
-        // A test may run out of memory on purpose, which is an error of the API.
-        let wrapper =
-            ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no"];
-        run.tests(tool, &wrapper, deadline)
-    })
+/// Tests run side by side, since most of their time goes to NVRTC.
+fn conformance(bundle: &Bundle, part: &'static str, end: Instant) -> Result<()> {
+    bundle.run.all(part, bundle.tests.iter().map(|test| bundle.test(&[], test)).collect(), bundle.cores, end)
 }
 
-fn table(run: &Run, deadline: Instant) -> Result<()> {
-    in_turn(families().filter(|(family, _)| run.wants(family)), deadline, |family, deadline| {
-        let mut worker = Command::new(env::current_exe()?);
-        worker.args(["--worker", family]).args(run.options.rehearse.then_some("--rehearse"));
-        run.step(format!("table {family}"), &mut worker, deadline)
-    })
-}
-
-fn python(run: &Run, framework: &str, deadline: Instant) -> Result<()> {
-    let rows = |family: &'static Family| {
-        let rows = family.rows(run.options.rehearse);
-        rows.map(|row| format!("{row},{},{},{},{}", row.family.name, row.systems, row.m, row.n))
+/// Each tool takes the chemistry job, then the tests that have failed, and then the others from the quickest on.
+fn sanitizer(bundle: &Bundle, part: &'static str, end: Instant) -> Result<()> {
+    let Bundle { run, .. } = bundle;
+    let found = || machine::sanitizer().filter(|_| !run.options.rehearse);
+    let Some(sanitizer) = run.options.sanitizer.clone().or_else(found) else {
+        return run.add([Step::not_started(part, part.into()).lacking(machine::SANITIZER)]);
     };
-    let mut python = Command::new(&run.options.python);
-    python.arg(run.bundle.join("peers.py")).args(run.options.rehearse.then_some("--rehearse")).arg(framework);
-    python.args(FAMILIES.iter().filter(|family| run.wants(family.name)).flat_map(rows));
-    run.step(framework.into(), &mut python, deadline)
+    let mut tests: Vec<_> = bundle.tests.iter().collect();
+    tests.sort_by_cached_key(|test| {
+        let (report, title) = (run.report(), test.title());
+        match report.steps.iter().find(|step| step.part == CONFORMANCE && step.name == title) {
+            Some(Step { outcome: Outcome::Failed, .. }) => Duration::ZERO,
+            Some(Step { outcome: Outcome::Passed, time, .. }) => *time,
+            _ => Duration::MAX,
+        }
+    });
+    share_time(SANITIZER_TOOLS.map(|tool| (tool, 1)).into(), end, |tool, end| {
+        let options = ["--tool", tool].into_iter().chain(SANITIZER_OPTIONS).map(OsString::from);
+        let wrapper: Vec<_> = [sanitizer.clone().into()].into_iter().chain(options).collect();
+        let tests = tests.iter().map(|test| bundle.test(&wrapper, test));
+        run.all(tool, [bundle.chemistry(&wrapper)].into_iter().chain(tests).collect(), bundle.cores, end)
+    })
+}
+
+/// The transfers come first, whichever rows are chosen, since every row is compared with their copy.
+fn table(bundle: &Bundle, part: &'static str, end: Instant) -> Result<()> {
+    let names = [TRANSFERS.into()].into_iter().chain(bundle.rows().into_iter().map(|row| row.to_string()));
+    let width = if bundle.run.options.rehearse { bundle.cores } else { 1 };
+    bundle.run.all(part, names.map(|name| bundle.worker(&name)).collect(), width, end)
+}
+
+fn tuner(bundle: &Bundle, part: &'static str, end: Instant) -> Result<()> {
+    let mut job = bundle.worker(TUNER);
+    // What it stores must not reach a later run's table.
+    job.command.env("FUSEMAT_CACHE_DIR", bundle.programs.path("tuned"));
+    bundle.run.all(part, vec![job], 1, end)
+}
+
+fn python(bundle: &Bundle, framework: &'static str, end: Instant) -> Result<()> {
+    let options = bundle.run.options;
+    let seconds = end.saturating_duration_since(Instant::now()).as_secs();
+    let mut command = Command::new(&options.python);
+    command.arg(bundle.programs.path("peers.py")).args(options.rehearse.then_some("--rehearse"));
+    command.arg(format!("--seconds={seconds}")).arg(framework);
+    let word = |row: &Row| format!("{row},{},{},{},{}", row.family.name, row.systems, row.m, row.n);
+    command.args(bundle.rows().iter().map(word));
+    bundle.run.all(framework, vec![Job { name: framework.into(), command, proof: "" }], 1, end)
 }

@@ -69,8 +69,13 @@ pub const FAMILIES: &[Family] = &[
         rehearsal: (0, 12),
         entries: |_, n| (n * n, n * n),
         draw: |rng, _, n| vec![random(rng, n, n)],
-        formula: |x| <[_; 3]>::from(matrix(&x[0]).lu()).into(),
-        error: |x, y| distance(&(&y[0] * &y[1] * &y[2]), &x[0]),
+        // This leaves one packed matrix and its pivots, as the peers do. `lu` would also write out P, L and U.
+        formula: |x| <[_; 2]>::from(matrix(&x[0]).slogdet()).iter().map(entry).collect(),
+        error: |x, y| {
+            let lu = x[0].clone().lu();
+            let (sign, log) = signed_logarithm(lu.p().determinant(), &lu.u());
+            (y[0][0] - sign).abs() + (y[1][0] - log).abs() / log.abs().max(1.0)
+        },
         peers: &[("cuBLAS getrfBatched", dense::lu)],
     },
     Family {
@@ -360,6 +365,13 @@ fn vector(batch: &Batch) -> Vector<f64> {
 
 fn entry(scalar: &Scalar<f64>) -> Matrix<f64> {
     Matrix::from_scalars(&[&[scalar]])
+}
+
+/// The sign and the logarithm of a determinant, from U's diagonal and the sign of the row swaps.
+pub fn signed_logarithm(swaps: f64, u: &Dense) -> (f64, f64) {
+    u.diagonal()
+        .iter()
+        .fold((swaps, 0.0), |(sign, log), pivot| (sign * pivot.signum(), log + pivot.abs().ln()))
 }
 
 fn distance(got: &Dense, expected: &Dense) -> f64 {
