@@ -70,7 +70,7 @@ fn a_malformed_file_gets_an_error_with_its_path_line_and_cause() {
     let cases = [
         ("coordinate complex general; 1 1 1; 1 1 1 0", Format, 1, "\"complex\""),
         ("array pattern general; 1 1", Format, 1, "\"pattern\""),
-        ("coordinate real hermitian; 1 1 0", Format, 1, "\"hermitian\""),
+        ("coordinate real diagonal; 1 1 0", Format, 1, "\"diagonal\""),
         ("array real general\r1 1\r1", Format, 1, "carriage return"),
         ("coordinate real; 1 1 0", Format, 1, "banner"),
         ("coordinate real general; % only a comment", Format, 2, "before the line that gives the sizes"),
@@ -149,7 +149,10 @@ fn damaged_files_give_a_matrix_of_the_stated_size_or_an_error_with_a_line() {
                 let sizes =
                     text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('%'));
                 let words = sizes.flat_map(|line| line.split('%').next().unwrap().split_whitespace());
-                let stated: Vec<usize> = words.filter_map(|word| word.parse().ok()).take(2).collect();
+                let stated: Vec<usize> = words
+                    .filter_map(|word| Some(word.replace('D', "e").parse::<f64>().ok()? as usize))
+                    .take(2)
+                    .collect();
                 assert_eq!(matrix.shape().unwrap(), stated, "{text}");
                 accepted += 1;
             }

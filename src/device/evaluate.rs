@@ -8,7 +8,7 @@ use ndarray::ArrayD;
 use smallvec::SmallVec;
 
 use super::chunks::Fit;
-use super::outputs::Nodes;
+use super::outputs::{self, Nodes};
 use super::{Destinations, Device, Outputs, Status};
 use crate::graph::{Bindings, Data, Home, Node, Op, Type, capture};
 use crate::plan::Blueprint;
@@ -49,7 +49,7 @@ fn compact_form(node: &Arc<Node>) -> Vec<&Node> {
 impl Device {
     /// How the outputs would be computed. Nothing is run or compiled.
     pub fn plan(&self, outputs: impl Outputs) -> Result<Plan> {
-        let (blueprint, bindings) = self.prepare(&dense(outputs.nodes()?))?;
+        let (blueprint, bindings) = self.prepare(&dense(outputs::nodes(&outputs)?))?;
         Ok(Plan::new(blueprint, bindings.extents))
     }
 
@@ -61,7 +61,7 @@ impl Device {
 
     /// As [`eval`](Self::eval), but failed systems are only reported, and all the others have their answers.
     pub fn eval_partial<O: Outputs>(&self, outputs: O) -> Result<(O::Arrays, Status)> {
-        let nodes = dense(outputs.nodes()?);
+        let nodes = dense(outputs::nodes(&outputs)?);
         let prepared = self.prepare(&nodes)?;
         // SAFETY: `fill` writes every byte of every region, or fails.
         unsafe { outputs.fresh(|regions| self.fill(&nodes, &prepared, regions)) }
@@ -75,7 +75,7 @@ impl Device {
 
     /// As [`eval_partial`](Self::eval_partial), into your own arrays or mutable views.
     pub fn eval_partial_into<O: Outputs>(&self, outputs: O, arrays: impl Destinations<O>) -> Result<Status> {
-        let nodes = dense(outputs.nodes()?);
+        let nodes = dense(outputs::nodes(&outputs)?);
         let prepared = self.prepare(&nodes)?;
         // SAFETY: `fill` writes only valid entries, and all of them unless it fails.
         unsafe { arrays.write(&outputs, |regions| self.fill(&nodes, &prepared, regions)) }
@@ -86,7 +86,7 @@ impl Device {
     /// They keep their facts, their bands and their failures, and hold on to no input. If the work is past the
     /// [memory limit](Self::with_memory_limit), they are kept on the host instead.
     pub fn compute<O: Outputs>(&self, outputs: O) -> Result<O::Tensors> {
-        let given = outputs.nodes()?;
+        let given = outputs::nodes(&outputs)?;
         let nodes: Nodes = given
             .iter()
             .map(|node| compact_form(node).pop().map_or(node, |form| &form.operands[0]).clone())

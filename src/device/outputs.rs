@@ -26,6 +26,11 @@ pub trait Destinations<O>: sealed::Destinations<O> {}
 
 impl<O, D: sealed::Destinations<O>> Destinations<O> for D {}
 
+/// The outputs' nodes, or the first of their mistakes.
+pub(super) fn nodes(outputs: &impl Outputs) -> Result<Nodes> {
+    outputs.values().map(|value| value.node().cloned()).collect()
+}
+
 mod sealed {
     use super::*;
 
@@ -35,7 +40,8 @@ mod sealed {
         /// A tensor, or a tuple of them.
         type Tensors;
 
-        fn nodes(&self) -> Result<Nodes>;
+        /// Generic code can call this, so it gives no nodes, whose types could be edited.
+        fn values(&self) -> impl Iterator<Item = &Value>;
 
         fn tensors(values: impl Iterator<Item = Value>) -> Self::Tensors;
 
@@ -154,9 +160,9 @@ macro_rules! outputs {
             type Arrays = ($(ArrayD<$T> $($comma)?)+);
             type Tensors = ($(Tensor<$T, $R> $($comma)?)+);
 
-            fn nodes(&self) -> Result<Nodes> {
+            fn values(&self) -> impl Iterator<Item = &Value> {
                 let ($($x $($comma)?)+) = self;
-                [$($x.value()),+].into_iter().map(|value| value.node().cloned()).collect()
+                [$($x.value()),+].into_iter()
             }
 
             fn tensors(mut values: impl Iterator<Item = Value>) -> Self::Tensors {

@@ -2,6 +2,7 @@
 
 mod blocked;
 mod blocks;
+mod empty;
 mod failures;
 mod library;
 mod long;
@@ -25,7 +26,7 @@ pub struct Expanded {
 }
 
 pub fn expand(program: &Program, target: Target, thresholds: Thresholds) -> Expanded {
-    let program = solvers::expand(program);
+    let program = solvers::expand(empty::prune(program).as_ref().unwrap_or(program));
     let program = blocked::expand(program, target);
     let program = sparse::expand(program);
     let program = blocks::expand(program);

@@ -19,7 +19,11 @@ impl Home {
 }
 
 /// A block of bytes in some memory. Once written, it does not change.
-pub trait Data: Any + Send + Sync {
+///
+/// # Safety
+/// Kernels read `len` bytes from `address` unchecked, so unless the home is [`Home::NOWHERE`] those must be valid
+/// there for as long as `self` lives. `read` must write every byte, or fail.
+pub unsafe trait Data: Any + Send + Sync {
     fn home(&self) -> Home;
 
     /// The address of the first byte, as kernels of its home see it.
@@ -49,7 +53,8 @@ pub unsafe trait HostData: Any + Send + Sync {
     fn block(&self) -> *const [u8];
 }
 
-impl<H: HostData> Data for H {
+// SAFETY: `HostData` promises that the block stays valid.
+unsafe impl<H: HostData> Data for H {
     fn home(&self) -> Home {
         Home::HOST
     }

@@ -22,6 +22,11 @@ fn dense(ty: Ty, rows: usize, cols: usize) -> Result<Core> {
 impl Op {
     /// The type of the result, given those of the operands.
     pub fn infer(&self, operands: &[&Type]) -> Result<Type> {
+        if !self.takes_elements(operands) {
+            let types: Vec<&str> = operands.iter().map(|operand| operand.core.ty.name()).collect();
+            let fault = format!("it is not defined for entries of {}", types.join(" and "));
+            return Err(Error::new(ErrorKind::Argument, fault));
+        }
         let mut batch = Type::broadcast(operands.iter().copied())
             .ok_or_else(|| misfit("the batch axes do not broadcast"))?;
         let core = |k: usize| operands[k].core;

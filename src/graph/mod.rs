@@ -10,6 +10,7 @@ mod capture;
 pub mod cost;
 mod cut;
 mod data;
+mod elements;
 mod facts;
 mod formula;
 mod infer;

@@ -61,7 +61,8 @@ impl Part {
     }
 }
 
-impl Data for Part {
+// SAFETY: a part keeps the whole alive, lies within it, and is at home on the host only if it is one run of bytes.
+unsafe impl Data for Part {
     fn home(&self) -> Home {
         if self.axes.is_empty() { Home::HOST } else { Home::NOWHERE }
     }

@@ -28,6 +28,8 @@ pub(super) enum Symmetry {
 pub(super) struct Header {
     pub layout: Layout,
     pub symmetry: Symmetry,
+    /// Whether this is a vector whose entries give a row and no column.
+    pub rows_only: bool,
     pub rows: usize,
     pub cols: usize,
     /// How many lines of data follow.
@@ -36,11 +38,17 @@ pub(super) struct Header {
 
 impl Header {
     pub fn read(lines: &mut Lines) -> Result<Header> {
-        let (layout, symmetry) = banner(lines)?;
+        let (is_vector, layout, symmetry) = banner(lines)?;
         if !lines.advance_to_data()? {
             return Err(lines.malformed("the file ends before the line that gives the sizes"));
         }
+        // Some programs give a vector the sizes and indices of a matrix.
+        let rows_only = is_vector && lines.all_words().count() < if layout == Layout::Array { 2 } else { 3 };
         let [rows, cols, listed] = match layout {
+            Layout::Array if rows_only => lines.words("the length").map(|[rows]| [rows, "1", "0"]),
+            _ if rows_only => {
+                lines.words("the length and the number of entries").map(|[rows, listed]| [rows, "1", listed])
+            }
             Layout::Array => {
                 lines.words("the numbers of rows and columns").map(|[rows, cols]| [rows, cols, "0"])
             }
@@ -67,18 +75,22 @@ impl Header {
             );
             return Err(lines.error(ErrorKind::Limit, fault));
         }
-        Ok(Header { layout, symmetry, rows, cols, entries })
+        Ok(Header { layout, symmetry, rows_only, rows, cols, entries })
     }
 }
 
-fn banner(lines: &mut Lines) -> Result<(Layout, Symmetry)> {
+/// Whether the file holds a vector, and how it lists its entries.
+fn banner(lines: &mut Lines) -> Result<(bool, Layout, Symmetry)> {
     lines.advance()?;
     let banner = lines.text().to_ascii_lowercase();
-    let words: Vec<&str> = banner.trim_start_matches('%').split_whitespace().collect();
-    let ["matrixmarket", "matrix", format, field, symmetry] = words[..] else {
+    let mut words: Vec<&str> = banner.trim_start_matches('%').split_whitespace().collect();
+    if let [_, "vector", _, _] = words[..] {
+        words.push("general");
+    }
+    let ["matrixmarket", object @ ("matrix" | "vector"), format, field, symmetry] = words[..] else {
         return Err(lines.malformed(format!(
             "expected a banner such as \"%%MatrixMarket matrix coordinate real general\", \
-             in uncompressed ASCII or UTF-8, but found {}",
+             in ASCII or UTF-8, but found {}",
             quoted(lines.text())
         )));
     };
@@ -86,17 +98,19 @@ fn banner(lines: &mut Lines) -> Result<(Layout, Symmetry)> {
         Err(lines.malformed(format!("the {what} is {}, and only {known} can be read", quoted(word))))
     };
     let layout = match (format, field) {
-        ("array", "real" | "double" | "integer") => Layout::Array,
-        ("coordinate", "real" | "double" | "integer") => Layout::Coordinate,
+        ("array", "real" | "double" | "integer" | "unsigned-integer") => Layout::Array,
+        ("coordinate", "real" | "double" | "integer" | "unsigned-integer") => Layout::Coordinate,
         ("coordinate", "pattern") => Layout::Pattern,
         ("array", _) => return refuse("field", field, "real or integer arrays"),
         ("coordinate", _) => return refuse("field", field, "real, integer or pattern"),
         _ => return refuse("format", format, "coordinate or array"),
     };
-    match symmetry {
-        "general" => Ok((layout, Symmetry::General)),
-        "symmetric" => Ok((layout, Symmetry::Symmetric)),
-        "skew-symmetric" => Ok((layout, Symmetry::Skew)),
-        _ => refuse("symmetry", symmetry, "general, symmetric or skew-symmetric"),
-    }
+    let symmetry = match symmetry {
+        "general" => Symmetry::General,
+        // The entries are real, so each is its own conjugate.
+        "symmetric" | "hermitian" => Symmetry::Symmetric,
+        "skew-symmetric" => Symmetry::Skew,
+        _ => return refuse("symmetry", symmetry, "general, symmetric, hermitian or skew-symmetric"),
+    };
+    Ok((object == "vector", layout, symmetry))
 }

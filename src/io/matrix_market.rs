@@ -8,8 +8,8 @@ use super::header::{Header, Layout, Symmetry};
 use super::lines::Lines;
 use crate::{Matrix, Real, Result, Vector};
 
-/// Reads one matrix from a Matrix Market file: coordinate or array; real, integer or pattern; general,
-/// symmetric or skew-symmetric.
+/// Reads one matrix or vector from a Matrix Market file: coordinate or array; real, integer or pattern; general,
+/// symmetric, skew-symmetric or, being real, Hermitian.
 ///
 /// A coordinate file gives a sparse matrix, and repeated entries are summed. Of a matrix with a symmetry, the
 /// file gives one triangle and the result has both. A vector is a matrix of one column: take its `col(0)`.
@@ -71,10 +71,12 @@ fn array<T: Real>(lines: &mut Lines, header: &Header) -> Result<Matrix<T>> {
 }
 
 fn coordinates<T: Real>(lines: &mut Lines, header: &Header) -> Result<Matrix<T>> {
-    let Header { rows, cols, symmetry, layout, .. } = *header;
+    let Header { rows, cols, symmetry, layout, rows_only, .. } = *header;
     let (mut entries, mut lower) = (Vec::new(), None);
     each_entry(lines, header.entries, |line| {
         let [i, j, value] = match layout {
+            Layout::Pattern if rows_only => line.words("an index").map(|[i]| [i, "1", "1"]),
+            _ if rows_only => line.words("an index and a value").map(|[i, value]| [i, "1", value]),
             Layout::Pattern => line.words("a row and a column").map(|[i, j]| [i, j, "1"]),
             _ => line.words("a row, a column and a value"),
         }?;

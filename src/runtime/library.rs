@@ -3,12 +3,13 @@
 use std::mem::MaybeUninit;
 use std::{ptr, slice};
 
-use fusemat_faer::{Failure, Matrix, Threads};
+use fusemat_faer::{Entry, Failure, Matrix, Threads};
 use rayon::ThreadPool;
 use rayon::prelude::*;
 use smallvec::SmallVec;
 
 use super::Backend;
+use super::threads::with_workers;
 use crate::graph::{Core, Data, Id, Op, Program, Routine, Size, Strided, Ty};
 use crate::plan::LibraryCall;
 use crate::{FailureKind, Result};
@@ -75,9 +76,8 @@ pub unsafe fn run(
     let systems = call.systems(extents);
     let prepared = Prepared::new(call, extents);
     let addresses: SmallVec<[usize; 8]> = buffers.iter().map(|data| data.address() as usize).collect();
-    let spread = || {
-        let workers = rayon::current_num_threads();
-        let tasks = systems.min(workers * TASKS_PER_THREAD);
+    with_workers(pool, |workers| {
+        let tasks = if workers == 1 { 1 } else { systems.min(workers * TASKS_PER_THREAD) };
         let threads = Threads { shared: is_shared(systems, workers), few_systems: systems < FEW_SYSTEMS };
         (0..tasks).into_par_iter().try_for_each(|task| {
             let scratch = backend.allocate(prepared.result_bytes + prepared.workspace_bytes)?;
@@ -88,8 +88,7 @@ pub unsafe fn run(
             }
             Ok(())
         })
-    };
-    pool.map_or_else(spread, |pool| pool.install(spread))
+    })
 }
 
 /// The bytes of scratch memory that each task takes, and the most tasks that hold theirs at once.
@@ -133,7 +132,16 @@ impl Place {
 
 fn matrix(address: usize, core: Core, strides: [isize; 2]) -> Matrix {
     let start = ptr::with_exposed_provenance_mut(address);
-    Matrix { start, entry_bytes: core.ty.bytes(), shape: [core.rows, core.cols], strides }
+    Matrix { start, entry: entry(core.ty), shape: [core.rows, core.cols], strides }
+}
+
+fn entry(ty: Ty) -> Entry {
+    match ty {
+        Ty::F32 => Entry::F32,
+        Ty::F64 => Entry::F64,
+        Ty::Int => Entry::U32,
+        Ty::Bool | Ty::Status => Entry::U8,
+    }
 }
 
 impl<'a> Prepared<'a> {
@@ -159,7 +167,7 @@ impl<'a> Prepared<'a> {
             let (routine, a) = (routine(op, operands[0], is_stored), operands[0]);
             let columns = operands[operands.len() - 1].cols;
             workspace_bytes =
-                routine.workspace(a.ty.bytes(), [a.rows, a.cols], columns, threads).max(workspace_bytes);
+                routine.workspace(entry(a.ty), [a.rows, a.cols], columns, threads).max(workspace_bytes);
             let cores = match op {
                 Op::Routine(routine) => routine.results(&operands).iter().map(|port| port.core).collect(),
                 _ => vec![term.ty.core],
@@ -260,12 +268,12 @@ fn padded(core: Core, axis: usize) -> ([isize; 2], usize) {
 
 /// A member of a tuple, or a view. A triangle needs no other strides, since a routine reads no more of it.
 fn view(op: &Op, operand: &[Matrix]) -> Matrix {
-    let Matrix { start, entry_bytes, shape, strides: [down, across] } = operand[0];
+    let Matrix { start, entry, shape, strides: [down, across] } = operand[0];
     match *op {
         Op::Project { index, .. } => operand[index],
         Op::Transpose => Matrix { shape: [shape[1], shape[0]], strides: [across, down], ..operand[0] },
         Op::Slice { row, col, rows, cols } => {
-            let offset = (row as isize * down + col as isize * across) * entry_bytes as isize;
+            let offset = (row as isize * down + col as isize * across) * entry.bytes() as isize;
             Matrix { start: start.wrapping_offset(offset), shape: [rows, cols], ..operand[0] }
         }
         Op::Assume(_) | Op::Broadcast(_) => operand[0],

@@ -13,6 +13,7 @@ pub mod host;
 mod library;
 pub mod simulator;
 pub mod store;
+mod threads;
 
 use std::mem::MaybeUninit;
 use std::sync::Arc;

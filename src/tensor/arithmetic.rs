@@ -30,7 +30,12 @@ impl<T: Element, const R: usize> Tensor<T, R> {
 
     /// `op(self, number)`, with the number written into the kernel.
     #[track_caller]
-    pub(super) fn with_number<U>(&self, name: &'static str, op: Binary, number: f64) -> Tensor<U, R> {
+    pub(super) fn with_number<U: Element>(
+        &self,
+        name: &'static str,
+        op: Binary,
+        number: f64,
+    ) -> Tensor<U, R> {
         let number = Scalar::<T>::filled(name, number, 1, 1);
         Call::new(name, &[&self.value, &number.value]).apply(Op::Binary(op)).typed()
     }

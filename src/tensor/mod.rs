@@ -61,7 +61,7 @@ pub type Matrix<T> = Tensor<T, 2>;
 
 impl<T, const R: usize> Clone for Tensor<T, R> {
     fn clone(&self) -> Self {
-        self.value.clone().typed()
+        Tensor { value: self.value.clone(), element: PhantomData }
     }
 }
 

@@ -7,7 +7,7 @@ use crate::graph::Node;
 /// to each system) or a plain number. Beside a `Scalar`, a tensor of any rank. Tensors go by value or reference.
 pub trait Operand<Left>: sealed::IntoValue<Left> {
     /// The tensor type of the result, with entries `U`: the higher of the two ranks.
-    type Output<U>: sealed::FromValue;
+    type Output<U: Element>: sealed::FromValue;
 }
 
 pub(super) mod sealed {
@@ -22,7 +22,7 @@ pub(super) mod sealed {
     }
 }
 
-impl<T, const R: usize> sealed::FromValue for Tensor<T, R> {
+impl<T: Element, const R: usize> sealed::FromValue for Tensor<T, R> {
     fn from_value(value: Value) -> Self {
         value.typed()
     }
@@ -35,7 +35,7 @@ impl<T: Element, const R: usize> sealed::IntoValue<Tensor<T, R>> for T {
 }
 
 impl<T: Element, const R: usize> Operand<Tensor<T, R>> for T {
-    type Output<U> = Tensor<U, R>;
+    type Output<U: Element> = Tensor<U, R>;
 }
 
 macro_rules! operands {
@@ -50,7 +50,7 @@ macro_rules! operands {
             }
         }
         impl<T: Element, $($generics)*> Operand<$left> for $right {
-            type Output<U> = Tensor<U, $rank>;
+            type Output<U: Element> = Tensor<U, $rank>;
         }
     };
 }

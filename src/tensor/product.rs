@@ -1,7 +1,7 @@
 //! Matrix products.
 
 use super::operand::sealed::FromValue;
-use super::{Call, Matrix, Real, Scalar, Tensor, Vector};
+use super::{Call, Element, Matrix, Real, Scalar, Tensor, Vector};
 use crate::graph::Op;
 
 /// A [`Vector`] or a [`Matrix`]: what can stand on the right of a product or a solve.
@@ -10,11 +10,11 @@ pub trait Columns: FromValue {
     type Reduced: FromValue;
 }
 
-impl<T> Columns for Vector<T> {
+impl<T: Element> Columns for Vector<T> {
     type Reduced = Scalar<T>;
 }
 
-impl<T> Columns for Matrix<T> {
+impl<T: Element> Columns for Matrix<T> {
     type Reduced = Vector<T>;
 }
 

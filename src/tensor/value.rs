@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::Tensor;
-use crate::graph::{Batch, Extent, MAX_AXES, Node, Op, Payload, Type};
+use super::{Element, Tensor};
+use crate::graph::{Batch, Core, Extent, MAX_AXES, Node, Op, Payload, Type};
 use crate::{Error, ErrorKind, Result};
 
 /// The most entries of a tensor, not counting empty axes or known zeros. No offset in bytes can then overflow.
@@ -108,9 +108,22 @@ impl<'a> Call<'a> {
 }
 
 impl Value {
-    pub(crate) fn typed<T, const R: usize>(self) -> Tensor<T, R> {
+    /// The tensor of this value, or of a mistake if it has other entries or more core axes. Generic code can reach
+    /// this with any value, and what is read from memory follows from the static type.
+    pub(crate) fn typed<T: Element, const R: usize>(self) -> Tensor<T, R> {
         const { assert!(R <= 2, "a tensor has 0, 1 or 2 core axes") };
-        Tensor { value: Value { rank: R, ..self }, element: PhantomData }
+        let node = self.node.and_then(|node| {
+            let Core { ty, rows, cols, .. } = node.ty.core;
+            if ty == T::TY && [rows, cols][R..].iter().all(|side| *side == 1) {
+                return Ok(node);
+            }
+            let wanted = format!("{}<{}>", ["Scalar", "Vector", "Matrix"][R], T::TY.name());
+            Err(Error::new(
+                ErrorKind::Argument,
+                format!("a value of type {} cannot be a `{wanted}`", node.ty),
+            ))
+        });
+        Tensor { value: Value { node, rank: R }, element: PhantomData }
     }
 
     pub(crate) fn node(&self) -> Result<&Arc<Node>> {

@@ -25,11 +25,11 @@ use faer::prelude::{Reborrow, ReborrowMut};
 use faer::traits::RealField;
 use faer::traits::num_traits::Float;
 
-pub use matrix::Matrix;
+pub use matrix::{Entry, Matrix};
 pub use product::Threads;
 use triangular::{Diagonal, Triangle};
 
-trait Real: RealField + Float + Send + Sync + 'static {}
+trait Real: matrix::Tagged + RealField + Float + Send + Sync + 'static {}
 impl Real for f32 {}
 impl Real for f64 {}
 
@@ -80,8 +80,12 @@ impl Routine {
     }
 
     /// The bytes of workspace that it needs, given the shape of its first operand and the columns of its last.
-    pub fn workspace(self, entry_bytes: usize, a: [usize; 2], columns: usize, threads: Threads) -> usize {
-        let needed = if entry_bytes == 4 { Routine::needs::<f32> } else { Routine::needs::<f64> };
+    pub fn workspace(self, entry: Entry, a: [usize; 2], columns: usize, threads: Threads) -> usize {
+        let needed = match entry {
+            Entry::F32 => Routine::needs::<f32>,
+            Entry::F64 => Routine::needs::<f64>,
+            Entry::U32 | Entry::U8 => unreachable!("no routine works on {entry:?}"),
+        };
         needed(self, a, columns, threads).unaligned_bytes_required()
     }
 
@@ -103,7 +107,7 @@ impl Routine {
     /// Runs it on one system, in the precision of the first operand.
     ///
     /// # Safety
-    /// The matrices must have the shapes and types that the routine names, and none may be empty. Operands must
+    /// The matrices must have the shapes that the routine names, and none may be empty. Operands must
     /// be readable. Results must be writable, apart from all else, and laid out as
     /// [`writes_by_columns`](Self::writes_by_columns) says; one with a single column must have no gaps.
     pub unsafe fn run(
@@ -113,7 +117,11 @@ impl Routine {
         workspace: &mut [MaybeUninit<u8>],
         threads: Threads,
     ) -> Result<(), Failure> {
-        let run = if operands[0].entry_bytes == 4 { Routine::run_as::<f32> } else { Routine::run_as::<f64> };
+        let run = match operands[0].entry {
+            Entry::F32 => Routine::run_as::<f32>,
+            Entry::F64 => Routine::run_as::<f64>,
+            entry @ (Entry::U32 | Entry::U8) => unreachable!("no routine works on {entry:?}"),
+        };
         // SAFETY: it has this function's contract.
         unsafe { run(self, operands, results, MemStack::new(workspace), threads) }
     }
@@ -141,6 +149,7 @@ impl Routine {
             Routine::Product { symmetric: false } => product::set(result(0), a, operand(1), threads),
             Routine::Product { symmetric: true } => product::set_symmetric(result(0), a, operand(1), threads),
             Routine::Lu => {
+                assert_eq!(results[1].entry, Entry::U32);
                 // SAFETY: the pivots are a writable column with no gaps, which is zeroed before it is seen.
                 let pivots = unsafe {
                     results[1].start.cast::<u32>().write_bytes(0, a.nrows());

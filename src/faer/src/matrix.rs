@@ -13,13 +13,53 @@ const TILE: usize = 16;
 /// The most entries that one task copies.
 const TASK_ENTRIES: usize = 1 << 16;
 
+/// The type of a matrix's entries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Entry {
+    F32,
+    F64,
+    /// A pivot.
+    U32,
+    /// A status, which only the caller writes.
+    U8,
+}
+
+impl Entry {
+    /// The size of one entry.
+    pub fn bytes(self) -> usize {
+        match self {
+            Entry::F64 => 8,
+            Entry::F32 | Entry::U32 => 4,
+            Entry::U8 => 1,
+        }
+    }
+}
+
+/// The Rust type that an [`Entry`] stands for.
+pub(crate) trait Tagged {
+    const ENTRY: Entry;
+}
+
+impl Tagged for f32 {
+    const ENTRY: Entry = Entry::F32;
+}
+
+impl Tagged for f64 {
+    const ENTRY: Entry = Entry::F64;
+}
+
+impl Tagged for u32 {
+    const ENTRY: Entry = Entry::U32;
+}
+
 /// Where one matrix lies.
 #[derive(Clone, Copy, Debug)]
 pub struct Matrix {
     /// Entry (0, 0).
     pub start: *mut u8,
-    /// 4 or 8.
-    pub entry_bytes: usize,
+    /// The type of its entries.
+    pub entry: Entry,
     /// Rows and columns.
     pub shape: [usize; 2],
     /// From one row to the next and from one column to the next, in entries.
@@ -32,26 +72,31 @@ impl Matrix {
     /// # Safety
     /// The two must have one shape and type and lie apart. This one must be writable, and `from` readable.
     pub unsafe fn copy_from(self, from: Matrix, threads: Threads) {
-        // SAFETY: by this function's contract. Every pattern of bits is a float, and a copy keeps it.
+        // SAFETY: by this function's contract.
         unsafe {
-            match self.entry_bytes {
-                4 => copy::<f32>(self.view_mut(), from.view(), threads),
-                _ => copy::<f64>(self.view_mut(), from.view(), threads),
+            match self.entry {
+                Entry::F32 => copy::<f32>(self.view_mut(), from.view(), threads),
+                Entry::F64 => copy::<f64>(self.view_mut(), from.view(), threads),
+                Entry::U32 => faer::zip!(self.view_mut::<u32>(), from.view::<u32>())
+                    .for_each(|faer::unzip!(to, from)| *to = *from),
+                Entry::U8 => unreachable!("a status is not copied"),
             }
         }
     }
 
     /// # Safety
-    /// The entries must be `T`s that nothing writes during `'a`.
-    pub(crate) unsafe fn view<'a, T>(self) -> MatRef<'a, T> {
+    /// The entries must be readable, and nothing may write them during `'a`.
+    pub(crate) unsafe fn view<'a, T: Tagged>(self) -> MatRef<'a, T> {
+        assert_eq!(self.entry, T::ENTRY);
         let ([rows, cols], [down, across]) = (self.shape, self.telling_strides());
         // SAFETY: by this function's contract.
         unsafe { MatRef::from_raw_parts(self.start.cast(), rows, cols, down, across) }
     }
 
     /// # Safety
-    /// The entries must be distinct `T`s that nothing else uses during `'a`.
-    pub(crate) unsafe fn view_mut<'a, T>(self) -> MatMut<'a, T> {
+    /// The entries must be distinct and writable, and nothing else may use them during `'a`.
+    pub(crate) unsafe fn view_mut<'a, T: Tagged>(self) -> MatMut<'a, T> {
+        assert_eq!(self.entry, T::ENTRY);
         let ([rows, cols], [down, across]) = (self.shape, self.telling_strides());
         // SAFETY: by this function's contract.
         unsafe { MatMut::from_raw_parts_mut(self.start.cast(), rows, cols, down, across) }

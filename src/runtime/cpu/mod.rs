@@ -13,6 +13,7 @@ use rayon::prelude::*;
 
 use super::cache::Cache;
 use super::host::Pool;
+use super::threads::with_workers;
 use super::{Backend, Call};
 use crate::Result;
 use crate::graph::{Data, Home};
@@ -63,16 +64,13 @@ impl Cpu {
         let bytes: u64 = call.buffers.iter().map(|data| data.len() as u64).sum();
         let work = call.flops.saturating_add(bytes);
         let most = teams.min((work / TASK_WORK) as usize);
-        let spread = || {
-            let tasks = most.min(rayon::current_num_threads() * TASKS_PER_THREAD);
-            (0..tasks).into_par_iter().try_for_each(|k| task(k, tasks))
-        };
-        match call.threads {
-            _ if most <= 1 => task(0, 1),
-            Some(pool) if pool.current_num_threads() == 1 => task(0, 1),
-            Some(pool) => pool.install(spread),
-            None => spread(),
+        if most <= 1 || call.threads.is_some_and(|pool| pool.current_num_threads() == 1) {
+            return task(0, 1);
         }
+        with_workers(call.threads, |workers| {
+            let tasks = if workers == 1 { 1 } else { most.min(workers * TASKS_PER_THREAD) };
+            (0..tasks).into_par_iter().try_for_each(|k| task(k, tasks))
+        })
     }
 }
 

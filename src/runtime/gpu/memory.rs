@@ -141,7 +141,8 @@ impl<D: Driver> Drop for Pool<D> {
     }
 }
 
-impl<D: Driver> Data for Block<D> {
+// SAFETY: the block owns an allocation of at least its length until it is dropped.
+unsafe impl<D: Driver> Data for Block<D> {
     fn home(&self) -> Home {
         self.pool.home
     }

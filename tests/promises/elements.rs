@@ -1,0 +1,48 @@
+//! Safe code cannot retag a tensor, even through the methods of sealed traits that generic code can call.
+
+use fusemat::ndarray::Array;
+use fusemat::{Columns, ErrorKind, Matrix, Operand, Outputs, Scalar, State, Vector};
+
+use crate::repeated::BATCHES;
+use crate::common::everywhere;
+
+fn retag<L, O: Operand<L>, C: Columns>(operand: O) -> C {
+    C::from_value(operand.into_value())
+}
+
+fn retag_state<A: State, B: State>(state: &A) -> B {
+    let mut values = Vec::new();
+    state.push(&mut values);
+    B::pull(&mut values.into_iter())
+}
+
+fn retag_output<O: Outputs, C: Columns>(outputs: O) -> C {
+    C::from_value(outputs.values().next().unwrap().clone())
+}
+
+#[test]
+fn another_element_type_or_a_lower_rank_is_an_error() {
+    for systems in BATCHES {
+        let single = Matrix::<f32>::new(Array::ones((systems, 300, 300)));
+        let doubles: [Matrix<f64>; 4] = [
+            retag::<Matrix<f32>, _, _>(&single),
+            retag::<Matrix<bool>, _, _>(single.gt(0.0)),
+            retag_state(&single),
+            retag_output(&single),
+        ];
+        let (mask, column): (Matrix<bool>, Vector<f32>) = (retag_state(&single), retag_state(&single));
+        let number: Scalar<f32> = retag_state(&single.col(0));
+        everywhere(|device, name| {
+            let products = doubles.iter().map(|a| (device.eval(&a.dot(a)).err(), "`Matrix<f64>`"));
+            let others = [
+                (device.eval(&mask).err(), "`Matrix<bool>`"),
+                (device.eval(&column).err(), "`Vector<f32>`"),
+                (device.eval(&number).err(), "`Scalar<f32>`"),
+            ];
+            for (error, wanted) in products.chain(others) {
+                let error = error.expect(name);
+                assert!(error.kind() == ErrorKind::Argument && error.to_string().contains(wanted), "{error}");
+            }
+        });
+    }
+}
