@@ -56,6 +56,8 @@ impl Op {
             | Op::State { .. }
             | Op::Cast(_)
             | Op::Named
+            | Op::Opaque
+            | Op::Equilibrated
             | Op::Densify
             | Op::Assume(_)
             | Op::Transpose
