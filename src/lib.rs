@@ -35,6 +35,7 @@ mod runtime;
 
 mod device;
 
+pub mod complex;
 pub mod io;
 pub mod krylov;
 

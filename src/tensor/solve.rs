@@ -2,11 +2,11 @@
 
 use std::convert::identity;
 
-use super::{Call, Columns, Matrix, Real, Scalar, Tensor, Value};
+use super::{Call, Columns, Field, Matrix, Real, Scalar, Tensor, Value};
 use crate::Structure;
 use crate::graph::{Band, Facts, Method, Node, Op};
 
-impl<T: Real> Matrix<T> {
+impl<T: Field> Matrix<T> {
     /// The same matrix, with a promise that picks cheaper algorithms under every setting.
     ///
     /// The promise is not checked, and a false one can give a wrong answer.
@@ -84,26 +84,6 @@ impl<T: Real> Matrix<T> {
         call.step(Op::Det(method), &[&factor]).typed()
     }
 
-    /// The sign of the determinant and the logarithm of its magnitude: 0 and −∞ for a singular matrix.
-    ///
-    /// ```
-    /// use fusemat::{Matrix, ndarray::array};
-    ///
-    /// let (sign, log_abs) = Matrix::new(array![[0.0, 2.0], [3.0, 0.0]]).slogdet();
-    /// assert_eq!((sign * log_abs.exp()).round().eval()?[[]], -6.0);
-    /// # Ok::<(), fusemat::Error>(())
-    /// ```
-    #[track_caller]
-    pub fn slogdet(&self) -> (Scalar<T>, Scalar<T>) {
-        let operands = [&self.value];
-        let call = Call::new("slogdet", &operands);
-        let (method, factor) = self.factor(call, Facts::vouched);
-        (
-            call.step(Op::DetSign(method), &[&factor]).typed(),
-            call.step(Op::LogAbsDet(method), &[&factor]).typed(),
-        )
-    }
-
     /// The factorisation that storage and promises call for. What inference adds is the rewriter's to use.
     ///
     /// A computed matrix also carries what was proved of it, which rounding can undo. A use that cannot report a
@@ -122,6 +102,28 @@ impl<T: Real> Matrix<T> {
             node => Method::best(self.core(), node.map(|node| usable(node.promised())).unwrap_or_default()),
         };
         (method, call.step(Op::Factor(method), &[a]))
+    }
+}
+
+impl<T: Real> Matrix<T> {
+    /// The sign of the determinant and the logarithm of its magnitude: 0 and −∞ for a singular matrix.
+    ///
+    /// ```
+    /// use fusemat::{Matrix, ndarray::array};
+    ///
+    /// let (sign, log_abs) = Matrix::new(array![[0.0, 2.0], [3.0, 0.0]]).slogdet();
+    /// assert_eq!((sign * log_abs.exp()).round().eval()?[[]], -6.0);
+    /// # Ok::<(), fusemat::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn slogdet(&self) -> (Scalar<T>, Scalar<T>) {
+        let operands = [&self.value];
+        let call = Call::new("slogdet", &operands);
+        let (method, factor) = self.factor(call, Facts::vouched);
+        (
+            call.step(Op::DetSign(method), &[&factor]).typed(),
+            call.step(Op::LogAbsDet(method), &[&factor]).typed(),
+        )
     }
 }
 

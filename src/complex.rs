@@ -1,0 +1,3 @@
+//! Complex numbers.
+
+pub use crate::tensor::Field;
