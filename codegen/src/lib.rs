@@ -16,7 +16,7 @@ mod emit;
 pub mod interpret;
 
 pub use mapping::Launch;
-pub use schedule::{Mapping, Processor, Schedule, Target};
+pub use schedule::{BatchClass, Mapping, Processor, Schedule, Target};
 
 use ir::{loops, team};
 use schedule::{Fields, Space};
@@ -38,14 +38,14 @@ pub struct Code {
     pub launch: Launch,
 }
 
-/// Generates the kernel that `write` writes, for a batch of about `systems` systems, with the `asked`
+/// Generates the kernel that `write` writes, for a batch of this class, with the `asked`
 /// fields in place of the default schedule's.
 ///
 /// `write` is called more than once, since the schedule follows from what the kernel holds and algorithms
 /// follow the schedule. Every call must give the same signature.
 pub fn generate(
     target: Target,
-    systems: u64,
+    systems: BatchClass,
     asked: &Fields,
     mut write: impl FnMut(&Schedule) -> team::Kernel,
 ) -> Code {

@@ -14,7 +14,7 @@ mod views;
 
 use fusemat_codegen::Target;
 
-use crate::graph::{Id, Program};
+use crate::graph::{Id, Program, Stage};
 pub use library::Thresholds;
 pub use solvers::share_recurrences;
 
@@ -26,14 +26,16 @@ pub struct Expanded {
 }
 
 pub fn expand(program: &Program, target: Target, thresholds: Thresholds) -> Expanded {
-    let program = solvers::expand(empty::prune(program).as_ref().unwrap_or(program));
-    let program = blocked::expand(program, target);
-    let program = sparse::expand(program);
-    let program = blocks::expand(program);
-    let program = norm::expand(program);
+    let pruned = empty::prune(program).map(|program| program.verified("empty", Stage::Rewritten));
+    let program = solvers::expand(pruned.as_ref().unwrap_or(program)).verified("solvers", Stage::Solvers);
+    let program = blocked::expand(program, target).verified("blocked", Stage::Solvers);
+    let program = sparse::expand(program).verified("sparse", Stage::Sparse);
+    let program = blocks::expand(program).verified("blocks", Stage::Sparse);
+    let program = norm::expand(program).verified("norm", Stage::Norms);
     let Expanded { program, statuses } = failures::track(program);
-    let program = views::sink(program);
-    let program = library::expand(program, target, thresholds);
-    let program = long::expand(program, target);
-    Expanded { program: loops::expand(program, target), statuses }
+    let program = program.verified("failures", Stage::Failures);
+    let program = views::sink(program).verified("views", Stage::Failures);
+    let program = library::expand(program, target, thresholds).verified("library", Stage::Expanded);
+    let program = long::expand(program, target).verified("long", Stage::Expanded);
+    Expanded { program: loops::expand(program, target).verified("loops", Stage::Expanded), statuses }
 }

@@ -1,7 +1,7 @@
 //! Uses of sparse matrices, as products in sliced ELLPACK form. What cannot stay sparse is multiplied by I.
 
 use crate::graph::sparse::height;
-use crate::graph::{Band, Binary, Id, Op, Program, Structure, Ty, Unary, Writer};
+use crate::graph::{Band, Binary, Id, Op, Program, Structure, Ty, Writer};
 
 /// The most operations on sparse matrices that one product is taken through, counting shared ones each time.
 const REACH: u16 = 256;
@@ -75,16 +75,8 @@ pub(super) fn expand(program: Program) -> Program {
 
 /// Whether a product with the term can be had from products with its operands.
 fn is_linear(w: &Writer, id: Id) -> bool {
-    let scalar = |k: usize| w[w[id].operands[k]].ty.core.is_scalar();
-    match w[id].op {
-        _ if w[id].ty.core.is_scalar() => false,
-        Op::Transpose | Op::Unary(Unary::Neg) | Op::Broadcast(_) => true,
-        Op::Assume(structure) => structure.needs_square(),
-        Op::Binary(Binary::Add | Binary::Sub) => !scalar(0) && !scalar(1),
-        Op::Binary(Binary::Mul) => scalar(0) || scalar(1),
-        Op::Binary(Binary::Div) => scalar(1),
-        _ => false,
-    }
+    let cuts = matches!(w[id].op, Op::Assume(structure) if !structure.needs_square());
+    !cuts && w[id].op.keeps_sparse(|k| w[w[id].operands[k]].ty.core.is_scalar())
 }
 
 fn apply(w: &mut Writer, size: &[Option<u16>], matrix: Id, reading: Reading, wanted: Use) -> Id {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{Extent, Id, Input, Leaf, Node, Op, Payload, Program, Strided, Term, Type};
+use super::{BatchClass, Extent, Id, Input, Leaf, Node, Op, Payload, Program, Strided, Term, Type};
 
 /// Room for this many nodes spares most expressions any regrowth.
 const USUAL_NODES: usize = 32;
@@ -18,15 +18,6 @@ pub struct Bindings {
     pub inputs: Vec<Arc<Leaf>>,
     pub constants: Vec<f64>,
     pub extents: Vec<usize>,
-}
-
-/// A value typical of an extent's class. Plans differ between the classes, and not within one.
-fn typical(extent: usize) -> u32 {
-    match extent {
-        ..32 => 8,
-        32..4096 => 512,
-        _ => 65536,
-    }
 }
 
 pub fn capture(outputs: &[Arc<Node>]) -> (Program, Bindings) {
@@ -50,7 +41,7 @@ pub fn capture(outputs: &[Arc<Node>]) -> (Program, Bindings) {
         for extent in ty.batch.iter_mut().chain(op.extents_mut()).filter(|extent| extent.typical() > 1) {
             *extent = *extents.entry(extent.typical()).or_insert_with_key(|value| {
                 bindings.extents.push(*value);
-                Extent::Symbol { id: bindings.extents.len() as u32 - 1, typical: typical(*value) }
+                Extent::Symbol { id: bindings.extents.len() as u32 - 1, class: BatchClass::of(*value as u64) }
             });
         }
         match (&node.payload, &mut op) {

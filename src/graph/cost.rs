@@ -35,7 +35,18 @@ pub fn flops(op: &Op, result: Core, operands: &[Core]) -> u64 {
         Op::Expm => Routine::Expm.flops(operands),
         Op::Routine(routine) => routine.flops(operands),
         Op::Library(ref op) => flops(op, result, operands),
-        _ => 0,
+        // One addition for each entry loaded, so memory is what these cost.
+        Op::ReduceBatch { .. } | Op::PartialBatch { .. } | Op::Combine { .. } => 0,
+        // The other factors are there once the factorisation is.
+        Op::Part(..) | Op::Permutation(_) | Op::Project { .. } => 0,
+        // A loop's arithmetic is that of the terms in its body.
+        Op::Loop { .. } | Op::State { .. } => 0,
+        Op::Leaf | Op::Input(_) | Op::Constant { .. } | Op::Fill { .. } | Op::Eye { .. } => 0,
+        Op::Named | Op::Opaque | Op::Equilibrated | Op::Fail | Op::Failed => 0,
+        Op::Select { .. } | Op::Cast(_) | Op::Block { .. } | Op::Sparse { .. } | Op::Gather => 0,
+        Op::Densify | Op::Assume(_) | Op::Transpose | Op::Slice { .. } => 0,
+        Op::Diagonal(_) | Op::FromDiagonal(_) | Op::Broadcast(_) | Op::InsertBatchAxis(_) => 0,
+        Op::SliceBatch { .. } | Op::RowsToBatch | Op::BatchToRows => 0,
     }
 }
 

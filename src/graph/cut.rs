@@ -1,6 +1,6 @@
-//! Cuts from an expression the smaller one that gives only a window of its systems.
+//! Cuts from an expression the smaller one that gives only a subbatch of its systems.
 //!
-//! The window is pushed down through each operation to the leaves, so the result is planned like any other
+//! The subbatch is pushed down through each operation to the leaves, so the result is planned like any other
 //! expression. It must hold no sum over the batch, and no loop in whose body systems meet.
 
 use std::sync::Arc;
@@ -8,12 +8,12 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
-use super::window::Part;
-use super::{Data, Extent, Home, Leaf, Node, Op, Payload, Type, Window, fold};
+use super::subbatch::Part;
+use super::{Data, Extent, Home, Leaf, Node, Op, Payload, Subbatch, Type, fold};
 use crate::{Error, ErrorKind, Result};
 
-/// Slices of slices can ask for exponentially many windows. Beyond this many for each node, the cut is refused.
-const WINDOWS: usize = 64;
+/// Slices of slices can ask for exponentially many subbatches. Beyond this many for each node, the cut is refused.
+const SUBBATCHES: usize = 64;
 
 /// Copies data from a device to the host.
 type Download = fn(&dyn Data) -> Result<Arc<dyn Data>>;
@@ -28,7 +28,7 @@ pub struct Cutter {
 
 pub struct Cut {
     pub roots: Vec<Arc<Node>>,
-    /// The bytes of its inputs that no other window shares.
+    /// The bytes of its inputs that no other subbatch shares.
     pub own_bytes: usize,
 }
 
@@ -37,58 +37,59 @@ impl Cutter {
         Cutter { home, download, shared: FxHashMap::default() }
     }
 
-    /// The same window of each root.
-    pub fn cut(&mut self, roots: &[Arc<Node>], window: &Window) -> Result<Cut> {
+    /// The same subbatch of each root.
+    pub fn cut(&mut self, roots: &[Arc<Node>], subbatch: &Subbatch) -> Result<Cut> {
         let (mut loops, mut nodes) = (FxHashMap::default(), FxHashSet::default());
-        let (mut windows, mut own_bytes) = (0, 0);
-        let build = |node: &Arc<Node>, window: &Window, operands: Vec<Arc<Node>>| {
+        let (mut subbatches, mut own_bytes) = (0, 0);
+        let build = |node: &Arc<Node>, subbatch: &Subbatch, operands: Vec<Arc<Node>>| {
             nodes.insert(Arc::as_ptr(node));
-            windows += 1;
-            if windows > WINDOWS * nodes.len() {
+            subbatches += 1;
+            if subbatches > SUBBATCHES * nodes.len() {
                 let fault =
                     "it cannot run in chunks, as `slice_batch` makes each system depend on too many others";
                 return Err(Error::new(ErrorKind::Limit, fault));
             }
             let mut op = node.op.clone();
-            // Each window of a loop is a loop of its own.
+            // Each subbatch of a loop is a loop of its own.
             if let Op::State { id, .. } | Op::Loop { id, .. } = &mut op {
                 let next = loops.len() as u64;
-                *id = *loops.entry((*id, window.clone())).or_insert(next);
+                *id = *loops.entry((*id, subbatch.clone())).or_insert(next);
             }
             match &mut op {
-                Op::Leaf => return self.leaf(node, window, &mut own_bytes),
+                Op::Leaf => return self.leaf(node, subbatch, &mut own_bytes),
                 Op::SliceBatch { .. } => return Ok(operands[0].clone()),
-                Op::Broadcast(batch) => *batch = window.batch(),
-                Op::State { ty, .. } => ty.batch = window.batch(),
+                Op::Broadcast(batch) => *batch = subbatch.batch(),
+                Op::State { ty, .. } => ty.batch = subbatch.batch(),
                 _ => {}
             }
-            sliced(node.rebuilt(op, operands)?, window)
+            sliced(node.rebuilt(op, operands)?, subbatch)
         };
-        let roots = fold(roots.iter().map(|root| (root.clone(), window.clone())).collect(), needs, build)?;
+        let roots = fold(roots.iter().map(|root| (root.clone(), subbatch.clone())).collect(), needs, build)?;
         Ok(Cut { roots, own_bytes })
     }
 
-    fn leaf(&mut self, node: &Arc<Node>, window: &Window, own_bytes: &mut usize) -> Result<Arc<Node>> {
+    fn leaf(&mut self, node: &Arc<Node>, subbatch: &Subbatch, own_bytes: &mut usize) -> Result<Arc<Node>> {
         let Payload::Leaf(leaf) = &node.payload else { unreachable!("a leaf has its payload") };
         let like = |data, ty| Arc::new(Node::leaf(Leaf::new(data, leaf.order.clone()), ty, node.facts));
-        let ty = Type { batch: window.batch(), core: node.ty.core };
+        let ty = Type { batch: subbatch.batch(), core: node.ty.core };
         if self.home != Home::HOST && leaf.original().is_some_and(|data| data.home() == self.home) {
-            return sliced(node.clone(), window);
+            return sliced(node.clone(), subbatch);
         }
         let data = leaf.data_in(Home::HOST, |data| (self.download)(&**data))?;
         if ty == node.ty {
             return Ok(self.shared.entry(Arc::as_ptr(node)).or_insert_with(|| like(data, ty)).clone());
         }
-        let part = data.map(|data| Arc::new(Part::new(data, &node.ty, &leaf.order, window)) as Arc<dyn Data>);
+        let part =
+            data.map(|data| Arc::new(Part::new(data, &node.ty, &leaf.order, subbatch)) as Arc<dyn Data>);
         *own_bytes += part.as_ref().map_or(0, |part| part.len());
         Ok(like(part, ty))
     }
 }
 
-/// The window of each operand that a window of the node is made from.
-fn needs(node: &Arc<Node>, window: &Window) -> Vec<(Arc<Node>, Window)> {
+/// The subbatch of each operand that a subbatch of the node is made from.
+fn needs(node: &Arc<Node>, subbatch: &Subbatch) -> Vec<(Arc<Node>, Subbatch)> {
     let of = |operand: &Arc<Node>| {
-        let mut ranges = window.0.clone();
+        let mut ranges = subbatch.0.clone();
         match node.op {
             Op::InsertBatchAxis(axis) => drop(ranges.remove(axis)),
             Op::RowsToBatch => drop(ranges.pop()),
@@ -105,14 +106,14 @@ fn needs(node: &Arc<Node>, window: &Window) -> Vec<(Arc<Node>, Window)> {
                 ranges = axes.zip(&operand.ty.batch).map(kept).collect();
             }
         }
-        (operand.clone(), Window(ranges))
+        (operand.clone(), Subbatch(ranges))
     };
     node.operands.iter().map(of).collect()
 }
 
-/// The window of a node, each of whose axes is either cut already or whole.
-fn sliced(node: Arc<Node>, window: &Window) -> Result<Arc<Node>> {
-    window.0.iter().enumerate().try_fold(node, |node, (axis, range)| {
+/// The subbatch of a node, each of whose axes is either cut already or whole.
+fn sliced(node: Arc<Node>, subbatch: &Subbatch) -> Result<Arc<Node>> {
+    subbatch.0.iter().enumerate().try_fold(node, |node, (axis, range)| {
         let (start, len) = (Extent::Fixed(range.start), Extent::Fixed(range.len()));
         match node.ty.batch[axis] == len {
             true => Ok(node),

@@ -1,6 +1,6 @@
 //! The type of each operation's result: the one home of the rules for shapes and bands.
 
-use super::{Band, Binary, Core, Extent, MAX_SIDE, Method, Op, Ty, Type, Unary};
+use super::{Band, Batching, Binary, Core, Extent, MAX_SIDE, Method, Op, Ty, Type, Unary};
 use crate::{Error, ErrorKind, Result};
 
 /// What is wrong with the operands. The DSL adds their shapes and the user's line.
@@ -57,7 +57,9 @@ impl Op {
                     .typical();
                 return Ok(Type { batch, core: dense(core(0).ty, rows, core(0).cols)? });
             }
-            _ => {}
+            _ => {
+                debug_assert_eq!(self.describe().batching, Batching::Own, "the batch of {self:?} has no rule")
+            }
         }
         let core = match *operands {
             [x] => self.core(&[x.core]),

@@ -1,4 +1,4 @@
-//! The operations. One language serves from the DSL to the kernels; each stage leaves fewer of them in use.
+//! The operations. One language serves from the DSL to the kernels, and `describe.rs` says which stage uses which.
 
 use super::{Band, Batch, Binary, Core, Extent, Facts, Method, Routine, Strided, Structure, Ty, Type, Unary};
 
@@ -202,39 +202,6 @@ impl Op {
     /// The operation itself, whoever does it.
     pub fn bare(&self) -> &Op {
         if let Op::Library(op) = self { op } else { self }
-    }
-
-    pub fn is_elementwise(&self) -> bool {
-        matches!(self, Op::Unary(_) | Op::Binary(_) | Op::Select { .. } | Op::Cast(_))
-    }
-
-    /// Whether each entry of the result is an entry of the one operand, or a known zero.
-    pub fn is_view(&self) -> bool {
-        use Op::*;
-        self.crosses_systems()
-            || matches!(
-                self,
-                Densify | Assume(_) | Transpose | Slice { .. } | Diagonal(_) | FromDiagonal(_) | Broadcast(_)
-            )
-    }
-
-    /// Whether this is a view in which a system may see the entries of others.
-    pub fn crosses_systems(&self) -> bool {
-        matches!(self, Op::InsertBatchAxis(_) | Op::SliceBatch { .. } | Op::RowsToBatch | Op::BatchToRows)
-    }
-
-    /// Whether this view of a stored operand needs only other strides.
-    pub fn restrides(&self, operand: Core) -> bool {
-        match self {
-            Op::Transpose | Op::Slice { .. } => operand.is_dense(),
-            _ => self.crosses_systems() || matches!(self, Op::Broadcast(_)),
-        }
-    }
-
-    /// Whether this view shows each entry of its operand exactly once.
-    pub fn is_rearrangement(&self, operand: Core) -> bool {
-        self.restrides(operand)
-            && !matches!(self, Op::Slice { .. } | Op::SliceBatch { .. } | Op::Broadcast(_))
     }
 
     /// The extents that the operation itself holds.

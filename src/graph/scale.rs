@@ -1,6 +1,6 @@
 //! Which values are long enough for several teams to share one system, and how each operation can be shared.
 
-use super::{Id, Op, Program, Routine, Type};
+use super::{Access, BatchClass, Batching, Id, Op, Program, Type};
 
 /// Work on values this small is cheap enough for every team of a system to redo.
 pub const SMALL: usize = 64;
@@ -8,12 +8,12 @@ pub const SMALL: usize = 64;
 const LONG_ENTRIES: usize = 1 << 15;
 /// Solvers keep several vectors at once, so those count as long sooner.
 const LONG_VECTOR: usize = 1 << 13;
-/// With this many systems there is a team for every core already, and only far larger ones are worth sharing.
-const PLENTY: u64 = 512;
+/// In a batch of this class there is a team for every core already, and only far larger systems are worth sharing.
+const PLENTY: BatchClass = BatchClass::Some;
 
 impl Type {
     pub fn is_long(&self) -> bool {
-        let scale = if self.typical_systems() >= PLENTY { 32 } else { 1 };
+        let scale = if BatchClass::of(self.typical_systems()) >= PLENTY { 32 } else { 1 };
         self.core.stored()
             > scale * if self.core.rows.min(self.core.cols) == 1 { LONG_VECTOR } else { LONG_ENTRIES }
     }
@@ -38,19 +38,25 @@ impl Program {
     pub fn sharing(&self, id: Id) -> Sharing {
         let term = &self[id];
         let small = |id: &Id| self[*id].ty.core.stored() <= SMALL;
-        match term.op {
-            Op::ReduceBatch { .. } | Op::PartialBatch { .. } | Op::Routine(Routine::Blocked(_)) => {
-                Sharing::Alone
-            }
-            Op::PartialReduce { parts, .. } | Op::PartialProduct { parts } => {
+        let description = term.op.describe();
+        match description.access {
+            _ if description.batching == Batching::Folds => Sharing::Alone,
+            Access::Launches => Sharing::Alone,
+            Access::Runs(parts) => {
                 Sharing::Rows { rows: self[term.operands[0]].ty.core.rows, parts: Some(parts) }
             }
-            Op::Library(_) => Sharing::Library,
-            Op::Loop { .. } => Sharing::Whole,
-            Op::Combine { .. } | Op::Project { .. } if small(&id) => Sharing::Redone,
+            Access::Library => Sharing::Library,
+            Access::Loop => Sharing::Whole,
+            Access::Combination | Access::Member if small(&id) => Sharing::Redone,
             _ if small(&id) && term.operands.iter().all(small) => Sharing::Redone,
-            Op::Routine(_) | Op::Project { .. } | Op::Reduce(_) => Sharing::Whole,
-            _ => Sharing::Rows { rows: term.ty.core.rows, parts: None },
+            Access::Whole | Access::Member => Sharing::Whole,
+            Access::Source
+            | Access::Marker
+            | Access::Elementwise
+            | Access::View(_)
+            | Access::Assembly
+            | Access::Contraction
+            | Access::Combination => Sharing::Rows { rows: term.ty.core.rows, parts: None },
         }
     }
 

@@ -6,7 +6,7 @@
 //! any scattered writes.
 //!
 //! The operands of [`Op::Sparse`](super::Op) are the values, the diagonal that each lies on, and then the three
-//! tables of a [`Layout`] for the matrix and three for its transpose.
+//! tables of a [`Ellpack`] for the matrix and three for its transpose.
 
 use super::MAX_SIDE;
 
@@ -16,7 +16,7 @@ pub fn height(rows: usize) -> usize {
 }
 
 /// A pattern in sliced ELLPACK form.
-pub struct Layout {
+pub struct Ellpack {
     /// For each slot, the position of its value in the user's order, or −1 for padding.
     pub sources: Vec<i32>,
     /// The first slot of each row, then the length of each row.
@@ -33,9 +33,9 @@ pub fn table(len: usize, value: i32) -> Option<Vec<i32>> {
     Some(table)
 }
 
-impl Layout {
+impl Ellpack {
     /// Lays out the entries (row, column), or gives `None` if the tables would be too large.
-    pub fn new(rows: usize, entries: impl Iterator<Item = (usize, usize)> + Clone) -> Option<Layout> {
+    pub fn new(rows: usize, entries: impl Iterator<Item = (usize, usize)> + Clone) -> Option<Ellpack> {
         let height = height(rows);
         let mut layout = table(2 * rows, 0)?;
         let (starts, lengths) = layout.split_at_mut(rows);
@@ -53,6 +53,6 @@ impl Layout {
             (sources[slot], columns[slot]) = (source as i32, column as i32);
             lengths[row] += 1;
         }
-        Some(Layout { sources, rows: layout, columns })
+        Some(Ellpack { sources, rows: layout, columns })
     }
 }

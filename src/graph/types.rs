@@ -5,7 +5,7 @@ use std::ops::Mul;
 
 use smallvec::SmallVec;
 
-use super::Core;
+use super::{BatchClass, Core};
 
 /// The most batch axes of a tensor.
 pub const MAX_AXES: usize = 32;
@@ -21,8 +21,8 @@ pub enum Extent {
     Symbol {
         /// Its position in [`Bindings::extents`](super::Bindings).
         id: u32,
-        /// A value typical of its coarse class, for weighing costs.
-        typical: u32,
+        /// All that the plan knows of it.
+        class: BatchClass,
     },
 }
 
@@ -33,7 +33,7 @@ impl Extent {
     pub fn typical(self) -> usize {
         match self {
             Extent::Fixed(value) => value,
-            Extent::Symbol { typical, .. } => typical as usize,
+            Extent::Symbol { class, .. } => class.typical(),
         }
     }
 }

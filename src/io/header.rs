@@ -9,7 +9,7 @@ const MAX_SIDE: usize = i32::MAX as usize;
 const MAX_EMPTY: usize = 1 << 22;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Layout {
+pub(super) enum Format {
     /// Each line is a value, column by column.
     Array,
     /// Each line is a row, a column and a value.
@@ -26,7 +26,7 @@ pub(super) enum Symmetry {
 }
 
 pub(super) struct Header {
-    pub layout: Layout,
+    pub format: Format,
     pub symmetry: Symmetry,
     /// Whether this is a vector whose entries give a row and no column.
     pub rows_only: bool,
@@ -38,18 +38,18 @@ pub(super) struct Header {
 
 impl Header {
     pub fn read(lines: &mut Lines) -> Result<Header> {
-        let (is_vector, layout, symmetry) = banner(lines)?;
+        let (is_vector, format, symmetry) = banner(lines)?;
         if !lines.advance_to_data()? {
             return Err(lines.malformed("the file ends before the line that gives the sizes"));
         }
         // Some programs give a vector the sizes and indices of a matrix.
-        let rows_only = is_vector && lines.all_words().count() < if layout == Layout::Array { 2 } else { 3 };
-        let [rows, cols, listed] = match layout {
-            Layout::Array if rows_only => lines.words("the length").map(|[rows]| [rows, "1", "0"]),
+        let rows_only = is_vector && lines.all_words().count() < if format == Format::Array { 2 } else { 3 };
+        let [rows, cols, listed] = match format {
+            Format::Array if rows_only => lines.words("the length").map(|[rows]| [rows, "1", "0"]),
             _ if rows_only => {
                 lines.words("the length and the number of entries").map(|[rows, listed]| [rows, "1", listed])
             }
-            Layout::Array => {
+            Format::Array => {
                 lines.words("the numbers of rows and columns").map(|[rows, cols]| [rows, cols, "0"])
             }
             _ => lines.words("the numbers of rows, columns and entries"),
@@ -63,10 +63,10 @@ impl Header {
             let fault = format!("a matrix of {rows} by {cols} is past the limit of {MAX_SIDE} a side");
             return Err(lines.error(ErrorKind::Limit, fault));
         };
-        let entries = match (layout, symmetry) {
-            (Layout::Array, Symmetry::General) => whole,
-            (Layout::Array, Symmetry::Symmetric) => (whole + rows) / 2,
-            (Layout::Array, Symmetry::Skew) => (whole - rows) / 2,
+        let entries = match (format, symmetry) {
+            (Format::Array, Symmetry::General) => whole,
+            (Format::Array, Symmetry::Symmetric) => (whole + rows) / 2,
+            (Format::Array, Symmetry::Skew) => (whole - rows) / 2,
             _ => listed,
         };
         if side.saturating_sub(MAX_EMPTY) / 2 > entries {
@@ -75,12 +75,12 @@ impl Header {
             );
             return Err(lines.error(ErrorKind::Limit, fault));
         }
-        Ok(Header { layout, symmetry, rows_only, rows, cols, entries })
+        Ok(Header { format, symmetry, rows_only, rows, cols, entries })
     }
 }
 
 /// Whether the file holds a vector, and how it lists its entries.
-fn banner(lines: &mut Lines) -> Result<(bool, Layout, Symmetry)> {
+fn banner(lines: &mut Lines) -> Result<(bool, Format, Symmetry)> {
     lines.advance()?;
     let banner = lines.text().to_ascii_lowercase();
     let mut words: Vec<&str> = banner.trim_start_matches('%').split_whitespace().collect();
@@ -97,10 +97,10 @@ fn banner(lines: &mut Lines) -> Result<(bool, Layout, Symmetry)> {
     let refuse = |what: &str, word: &str, known: &str| {
         Err(lines.malformed(format!("the {what} is {}, and only {known} can be read", quoted(word))))
     };
-    let layout = match (format, field) {
-        ("array", "real" | "double" | "integer" | "unsigned-integer") => Layout::Array,
-        ("coordinate", "real" | "double" | "integer" | "unsigned-integer") => Layout::Coordinate,
-        ("coordinate", "pattern") => Layout::Pattern,
+    let format = match (format, field) {
+        ("array", "real" | "double" | "integer" | "unsigned-integer") => Format::Array,
+        ("coordinate", "real" | "double" | "integer" | "unsigned-integer") => Format::Coordinate,
+        ("coordinate", "pattern") => Format::Pattern,
         ("array", _) => return refuse("field", field, "real or integer arrays"),
         ("coordinate", _) => return refuse("field", field, "real, integer or pattern"),
         _ => return refuse("format", format, "coordinate or array"),
@@ -112,5 +112,5 @@ fn banner(lines: &mut Lines) -> Result<(bool, Layout, Symmetry)> {
         "skew-symmetric" => Symmetry::Skew,
         _ => return refuse("symmetry", symmetry, "general, symmetric, hermitian or skew-symmetric"),
     };
-    Ok((object == "vector", layout, symmetry))
+    Ok((object == "vector", format, symmetry))
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use ndarray::{Array1, Array2, ShapeBuilder};
 
-use super::header::{Header, Layout, Symmetry};
+use super::header::{Format, Header, Symmetry};
 use super::lines::Lines;
 use crate::{Matrix, Real, Result, Vector};
 
@@ -28,9 +28,9 @@ use crate::{Matrix, Real, Result, Vector};
 pub fn read_matrix_market<T: Real>(path: impl AsRef<Path>) -> Result<Matrix<T>> {
     let lines = &mut Lines::open(path.as_ref())?;
     let header = Header::read(lines)?;
-    let matrix = match header.layout {
-        Layout::Array => array(lines, &header)?,
-        Layout::Coordinate | Layout::Pattern => coordinates(lines, &header)?,
+    let matrix = match header.format {
+        Format::Array => array(lines, &header)?,
+        Format::Coordinate | Format::Pattern => coordinates(lines, &header)?,
     };
     matrix.shape().map(|_| matrix)
 }
@@ -71,13 +71,13 @@ fn array<T: Real>(lines: &mut Lines, header: &Header) -> Result<Matrix<T>> {
 }
 
 fn coordinates<T: Real>(lines: &mut Lines, header: &Header) -> Result<Matrix<T>> {
-    let Header { rows, cols, symmetry, layout, rows_only, .. } = *header;
+    let Header { rows, cols, symmetry, format, rows_only, .. } = *header;
     let (mut entries, mut lower) = (Vec::new(), None);
     each_entry(lines, header.entries, |line| {
-        let [i, j, value] = match layout {
-            Layout::Pattern if rows_only => line.words("an index").map(|[i]| [i, "1", "1"]),
+        let [i, j, value] = match format {
+            Format::Pattern if rows_only => line.words("an index").map(|[i]| [i, "1", "1"]),
             _ if rows_only => line.words("an index and a value").map(|[i, value]| [i, "1", value]),
-            Layout::Pattern => line.words("a row and a column").map(|[i, j]| [i, j, "1"]),
+            Format::Pattern => line.words("a row and a column").map(|[i, j]| [i, j, "1"]),
             _ => line.words("a row, a column and a value"),
         }?;
         let (i, j, value) = (line.count(i)?, line.count(j)?, line.real::<T>(value)?);

@@ -57,7 +57,8 @@ impl Lowering<'_> {
             (Op::Binary(op), x, y) => or_zero(x, 0).binary(*op, or_zero(y, 1)),
             (Op::Unary(op), x, _) => or_zero(x, 0).unary(*op),
             (Op::Cast(ty), x, _) => x?.cast(*ty),
-            (_, mask, then) => or_zero(mask, 0).select(or_zero(then, 1), or_zero(z, 2)),
+            (Op::Select { .. }, mask, then) => or_zero(mask, 0).select(or_zero(then, 1), or_zero(z, 2)),
+            (op, ..) => unreachable!("{op:?} is described as elementwise, and has no formula"),
         })
     }
 }

@@ -24,7 +24,7 @@ use fusemat_codegen::ir::team::{Buffer, Expr, Idle, Kernel};
 pub use split::{Split, parts};
 pub use tiles::Tiling;
 
-use crate::graph::{Batch, Extent, Op, Program, Scopes, Size, Strided, Ty};
+use crate::graph::{Batch, BatchClass, Extent, Op, Program, Scopes, Size, Strided, Ty};
 use signature::{AlongAxis, Signature};
 
 /// One kernel's work. It mentions nothing outside itself, so equal groups share a kernel.
@@ -51,9 +51,10 @@ impl Group {
         }
     }
 
-    /// The number of systems, or a typical one.
-    pub fn typical_systems(&self) -> u64 {
-        self.batch.iter().fold(1, |count, extent| count.saturating_mul(extent.typical() as u64))
+    pub fn class(&self) -> BatchClass {
+        BatchClass::of(
+            self.batch.iter().fold(1, |count, extent| count.saturating_mul(extent.typical() as u64)),
+        )
     }
 }
 

@@ -22,7 +22,7 @@ use fusemat_codegen::Target;
 
 use crate::expand::{Thresholds, expand, share_recurrences};
 use crate::fuse::{Buffer, BufferId, fuse};
-use crate::graph::Program;
+use crate::graph::{Program, Stage};
 use crate::rewrite::{self, Rewritten};
 use crate::{Error, ErrorKind, Result};
 
@@ -71,7 +71,9 @@ impl Blueprint {
 pub fn plan(program: &Arc<Program>, options: Options, schedules: &Schedules) -> Blueprint {
     let mut rewritten =
         if options.rewriting { rewrite::rewrite(program) } else { rewrite::unchanged(program) };
+    rewritten.program = rewritten.program.verified("rewrite", Stage::Rewritten);
     share_recurrences(&mut rewritten.program, options.target);
+    rewritten.program = rewritten.program.verified("recurrences", Stage::Rewritten);
     let expanded = expand(&rewritten.program, options.target, options.thresholds);
     let fused = fuse(&expanded.program, options.target, options.fusion);
     let steps = steps::generate(fused.stages, &fused.outputs, options.target, schedules);

@@ -37,8 +37,7 @@ pub(super) fn generate(panels: Panels, target: Target) -> Step {
             (0..count).fold(0u64, |sum, panel| sum.saturating_add(part(work(matrix, panel)) as u64))
         };
         (total(|work| work.teams) > 0).then_some(())?;
-        let code =
-            fusemat_codegen::generate(target, group.typical_systems(), &Vec::new(), |_| kernel.clone());
+        let code = fusemat_codegen::generate(target, group.class(), &Vec::new(), |_| kernel.clone());
         let scratch = total(|work| work.teams).saturating_mul(code.launch.scratch_traffic as u64);
         let bytes = total(|work| work.bytes).saturating_add(scratch);
         let generated = Generated {

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use fusemat_codegen::schedule::Fields;
 use sha2::{Digest, Sha256};
 
-use crate::graph::{Core, Op, Size, Term};
+use crate::graph::{BatchClass, Core, Op, Size, Term};
 use crate::lower::Group;
 
 /// Schedules by their kernels' keys. A field that is not given takes its default.
@@ -19,11 +19,11 @@ pub type Schedules = BTreeMap<String, Fields>;
 const EXACT_SIDE: usize = 4096;
 
 pub fn key(group: &Group) -> String {
-    let systems = match group.typical_systems() {
-        ..2 => "one",
-        2..32 => "few",
-        32..4096 => "some",
-        _ => "many",
+    let systems = match group.class() {
+        BatchClass::One => "one",
+        BatchClass::Few => "few",
+        BatchClass::Some => "some",
+        BatchClass::Many => "many",
     };
     let split = if group.split.is_some() { " split" } else { "" };
     let terms: String = group.program.terms.iter().map(describe).collect();

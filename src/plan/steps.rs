@@ -144,7 +144,7 @@ fn kernel(group: &Arc<Group>, idling: Option<&Idling>, target: Target, schedules
     let asked = schedules.get(&key).cloned().unwrap_or_default();
     let tiling = matches!(target, Target::Cuda { .. }).then(|| Tiling::of(group)).flatten();
     let mut sizes = Vec::new();
-    let code = fusemat_codegen::generate(target, group.typical_systems(), &asked, |schedule| {
+    let code = fusemat_codegen::generate(target, group.class(), &asked, |schedule| {
         let mut lowered = lower(group, tiling.as_ref(), schedule);
         idling.into_iter().for_each(|idling| lowered.idle(idling));
         sizes = lowered.sizes;

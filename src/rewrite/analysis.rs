@@ -55,7 +55,9 @@ impl Known {
             Op::Permutation(_) => Role::Swaps,
             Op::Sparse { .. } => Role::Sparse(operands[0].ty.core.stored() as u64),
             Op::Transpose => operands[0].role,
-            _ if operands.iter().any(|known| known.is_sparse()) && is_linear(op, operands) => {
+            _ if operands.iter().any(|known| known.is_sparse())
+                && op.keeps_sparse(|k| operands[k].ty.core.is_scalar()) =>
+            {
                 Role::Sparse(operands.iter().map(|known| known.entries()).fold(0, u64::saturating_add))
             }
             _ => Role::Computed,
@@ -122,17 +124,6 @@ impl Known {
 
 fn is_triangular(core: graph::Core) -> bool {
     core.rows == core.cols && (core.band.low >= 0 || core.band.high <= 0)
-}
-
-/// Whether a product with the result can be had from products with the operands.
-fn is_linear(op: &Op, operands: &[&Known]) -> bool {
-    let is_scalar = |k: usize| operands[k].ty.core.is_scalar();
-    match op {
-        Op::Binary(Binary::Add | Binary::Sub) => !is_scalar(0) && !is_scalar(1),
-        Op::Binary(Binary::Mul) => is_scalar(0) != is_scalar(1),
-        Op::Binary(Binary::Div) => is_scalar(1),
-        _ => matches!(op, Op::Unary(Unary::Neg) | Op::Assume(_) | Op::Broadcast(_) | Op::Opaque),
-    }
 }
 
 /// What is known of each term, without the lemmas.

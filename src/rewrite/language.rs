@@ -8,7 +8,7 @@ use crate::graph::{self, Binary, Op, Unary};
 /// An e-node without its operands.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Head {
-    /// A term that is already written: an input, or a result of an earlier window.
+    /// A term that is already written: an input, or a result of an earlier segment.
     Given(graph::Id),
     /// A⁻¹, which cannot be executed. A product with it is a factor in a chain until a rule makes it a solve.
     Inv,

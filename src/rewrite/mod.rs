@@ -1,6 +1,6 @@
 //! Chooses *what* to compute: the order of products, the solver, and what is shared.
 //!
-//! A program is cut into [`window`]s. Each becomes an e-graph over the [`language`], to which the [`rules`] add
+//! A program is cut into [`segment`]s. Each becomes an e-graph over the [`language`], to which the [`rules`] add
 //! every equal form that they know, guarded by the facts of the [`analysis`]. From those, [`extract`] picks the
 //! forms of least [`cost`]. Only long [`chains`] are ordered beforehand, and only the [`sharing`] of an LU between a
 //! matrix and its transpose comes afterwards.
@@ -15,8 +15,8 @@ mod extract;
 mod language;
 mod rules;
 mod saturate;
+mod segment;
 mod sharing;
-mod window;
 
 use smallvec::SmallVec;
 
@@ -62,13 +62,13 @@ pub fn rewrite(program: &Program) -> Rewritten {
     let mut result = unchanged(program);
     let written = &result.program;
     let (scale, known) = (Scale::of(written), analyse(written));
-    if !written.terms.iter().any(|term| window::invites_rules(&term.op)) {
+    if !written.terms.iter().any(|term| segment::invites_rules(&term.op)) {
         return Rewritten { facts: written.outputs.iter().map(|id| known[*id].facts).collect(), ..result };
     }
     let before = totals(written, &known, &scale);
     let ordered = chains::order(written, &known, &scale);
     let search = |weights: &Scale| {
-        let outcome = window::rewrite(ordered.as_ref().unwrap_or(written), weights);
+        let outcome = segment::rewrite(ordered.as_ref().unwrap_or(written), weights);
         (totals(&outcome.program, &analyse(&outcome.program), &scale), outcome)
     };
     let (mut after, mut outcome) = search(&scale);
@@ -77,7 +77,7 @@ pub fn rewrite(program: &Program) -> Rewritten {
         (after, outcome) = search(&scale.without_pivoting());
     }
 
-    // No window comes out dearer, but two may decide differently about what they could share.
+    // No segment comes out dearer, but two may decide differently about what they could share.
     if after < before {
         let because = "the cheapest order of a long chain, by dynamic programming".into();
         result.applied.extend(ordered.map(|_| Applied { rule: LONG_CHAIN, because }));

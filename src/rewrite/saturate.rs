@@ -10,7 +10,7 @@ use super::analysis::{Build, Graph};
 use super::language::Node;
 use super::rules::{From, RULES, Rule, RuleSet, To};
 
-/// The most e-nodes of one window, and the most passes over the rules.
+/// The most e-nodes of one segment, and the most passes over the rules.
 const NODES: usize = 4000;
 const PASSES: usize = 24;
 

@@ -59,14 +59,9 @@ impl Nonzeros {
 
 /// The operands of a linear operation that are matrices, or `None` for any other operation.
 fn matrices(node: &Node) -> Option<Vec<&Arc<Node>>> {
-    let scalar = |k: usize| node.operands[k].ty.core.is_scalar();
-    let is_linear = match node.op {
-        Op::Named | Op::Transpose | Op::Unary(Unary::Neg) | Op::Assume(_) => true,
-        Op::Binary(Binary::Add | Binary::Sub) => !scalar(0) && !scalar(1),
-        Op::Binary(Binary::Mul) => scalar(0) || scalar(1),
-        Op::Binary(Binary::Div) => scalar(1),
-        _ => false,
-    };
+    // A list of values can be neither hidden from the rules nor given a batch of its own.
+    let is_linear = node.op.keeps_sparse(|k| node.operands[k].ty.core.is_scalar())
+        && !matches!(node.op, Op::Opaque | Op::Broadcast(_));
     let matrices = node.operands.iter().filter(|operand| !operand.ty.core.is_scalar());
     (is_linear && !node.ty.core.is_scalar()).then(|| matrices.collect())
 }

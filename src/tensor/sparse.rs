@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Call, Field, Matrix, Value, Vector};
 use crate::ErrorKind;
-use crate::graph::sparse::{Layout, table};
+use crate::graph::sparse::{Ellpack, table};
 use crate::graph::{Band, Core, Data, Facts, HostData, Leaf, MAX_SIDE, Node, Op, Ty, Type};
 
 struct Table(Vec<i32>);
@@ -64,8 +64,8 @@ fn tables(
     let mut diagonals = table(count, 0)?;
     diagonals.iter_mut().zip(entries.clone()).for_each(|(diagonal, (i, j))| *diagonal = j as i32 - i as i32);
     let mut tables = vec![leaf(diagonals, count, 1)];
-    let transposed = Layout::new(cols, entries.clone().map(|(i, j)| (j, i)))?;
-    for (layout, rows) in [(Layout::new(rows, entries)?, rows), (transposed, cols)] {
+    let transposed = Ellpack::new(cols, entries.clone().map(|(i, j)| (j, i)))?;
+    for (layout, rows) in [(Ellpack::new(rows, entries)?, rows), (transposed, cols)] {
         let slots = layout.sources.len();
         tables.extend([
             leaf(layout.sources, slots, 1),

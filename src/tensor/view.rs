@@ -8,7 +8,7 @@ use crate::graph::{Extent, Op};
 
 impl<T: Element, const R: usize> Tensor<T, R> {
     #[track_caller]
-    fn window(&self, name: &'static str, rows: Range<usize>, cols: Range<usize>) -> Value {
+    fn patch(&self, name: &'static str, rows: Range<usize>, cols: Range<usize>) -> Value {
         let operands = [&self.value];
         let call = Call::new(name, &operands);
         for (range, side) in [(&rows, self.core().rows), (&cols, self.core().cols)] {
@@ -89,19 +89,19 @@ impl<T: Element> Matrix<T> {
     /// Row `i`.
     #[track_caller]
     pub fn row(&self, i: usize) -> Vector<T> {
-        self.window("row", only(i), 0..self.ncols()).typed::<T, 2>().rearranged("row", [Op::Transpose])
+        self.patch("row", only(i), 0..self.ncols()).typed::<T, 2>().rearranged("row", [Op::Transpose])
     }
 
     /// Column `j`.
     #[track_caller]
     pub fn col(&self, j: usize) -> Vector<T> {
-        self.window("col", 0..self.nrows(), only(j)).typed::<T, 2>().rearranged("col", [])
+        self.patch("col", 0..self.nrows(), only(j)).typed::<T, 2>().rearranged("col", [])
     }
 
     /// The entries in these rows and columns.
     #[track_caller]
     pub fn submatrix(&self, rows: Range<usize>, cols: Range<usize>) -> Self {
-        self.window("submatrix", rows, cols).typed()
+        self.patch("submatrix", rows, cols).typed()
     }
 
     /// The rows as systems of their own, along a new last batch axis.
@@ -121,13 +121,13 @@ impl<T: Element> Vector<T> {
     /// Entry `i`.
     #[track_caller]
     pub fn at(&self, i: usize) -> Scalar<T> {
-        self.window("at", only(i), 0..1).typed()
+        self.patch("at", only(i), 0..1).typed()
     }
 
     /// The entries in `range`.
     #[track_caller]
     pub fn slice(&self, range: Range<usize>) -> Self {
-        self.window("slice", range, 0..1).typed()
+        self.patch("slice", range, 0..1).typed()
     }
 
     /// The vector as a matrix of one column.

@@ -4,7 +4,7 @@
 //! within their bounds. A schedule outside this space is never generated, whoever asks for it.
 
 use super::gpu::{ARRAY_REGISTERS, WARP, WARP_BYTES, lanes_to_fit};
-use super::{Formulation, Mapping, Schedule, Stores, Target};
+use super::{BatchClass, Formulation, Mapping, Schedule, Stores, Target};
 use crate::ir::live::peak;
 use crate::ir::team::{Array, Kernel};
 
@@ -60,8 +60,8 @@ pub struct Space {
 }
 
 impl Space {
-    /// The space of a kernel written to the plain schedule, for a batch of about `systems`.
-    pub fn of(kernel: &Kernel, target: Target, systems: u64) -> Space {
+    /// The space of a kernel written to the plain schedule, for a batch of this class.
+    pub fn of(kernel: &Kernel, target: Target, systems: BatchClass) -> Space {
         let default = Schedule::choose(kernel, target, systems);
         let (on_cpu, teams) = match target {
             Target::Cpu(processor) => (true, cpu_teams(kernel, processor.vector_bytes, systems)),
@@ -119,12 +119,15 @@ impl Space {
 }
 
 /// Vectors of half, once and twice a register: the first wastes less on short rows, and the last hides latency.
-fn cpu_teams(kernel: &Kernel, vector_bytes: usize, systems: u64) -> Vec<Team> {
+fn cpu_teams(kernel: &Kernel, vector_bytes: usize, systems: BatchClass) -> Vec<Team> {
     let native = vector_bytes / kernel.precision().bytes();
     let system_bytes = kernel.arrays.iter().fold(0usize, |sum, decl| sum.saturating_add(decl.array.bytes()));
     let mut teams = Vec::new();
     for lanes in [native, native / 2, native * 2].into_iter().filter(|lanes| (2..=16).contains(lanes)) {
-        if systems > 1 && kernel.parts.is_none() && system_bytes.saturating_mul(lanes) <= MOST_TILE_BYTES {
+        if systems > BatchClass::One
+            && kernel.parts.is_none()
+            && system_bytes.saturating_mul(lanes) <= MOST_TILE_BYTES
+        {
             teams.push((Mapping::Lanes, lanes, 1));
         }
         teams.push((Mapping::Within, lanes, 1));

@@ -1,6 +1,6 @@
 //! The default schedule on a CPU. The thresholds come from the sweep in `benches`.
 
-use super::{Mapping, Processor, Schedule, Stores};
+use super::{BatchClass, Mapping, Processor, Schedule, Stores};
 use crate::ir::analyse::{accesses, statements};
 use crate::ir::team::{Array, Kernel, Stmt};
 
@@ -8,7 +8,7 @@ use crate::ir::team::{Array, Kernel, Stmt};
 /// while one system's rows have grown long enough to fill vectors.
 const LANES_ORDER: usize = 128;
 /// A smaller batch may leave most lanes idle, so it takes a lane per system only up to half that order.
-const FULL_TILES: u64 = 32;
+const FULL_TILES: BatchClass = BatchClass::Some;
 /// Beyond this order, a tile's trips to the L2 cache cost more than a wider panel does.
 const NARROW_PANEL_ORDER: usize = 64;
 /// Rows this long vectorise as they lie, so work with no recurrence gains nothing from transposing them.
@@ -27,8 +27,8 @@ const UNROLL_WHOLE: u64 = 1024;
 const UNROLL_TILE: u64 = 72;
 /// A recurrence over arrays no larger than this leaves the processor waiting, and has registers to spare.
 const TINY_ENTRIES: usize = 16;
-/// A batch of this many systems repays the longer build of a kernel with two tiles.
-const MANY_SYSTEMS: u64 = 4096;
+/// A batch of this class repays the longer build of a kernel with two tiles.
+const MANY_SYSTEMS: BatchClass = BatchClass::Many;
 
 /// Up to this order, pivoting and sweeps wait on their comparisons, and a whole register fills more of each wait.
 const WAITING_ORDER: usize = 16;
@@ -37,7 +37,7 @@ const CROWDED_BYTES: usize = 256 << 10;
 /// Streaming saves a read of each output, which pays if they are at least one part in this many of the traffic.
 const STREAMED_SHARE: usize = 6;
 
-pub(super) fn choose(kernel: &Kernel, processor: Processor, systems: u64) -> Schedule {
+pub(super) fn choose(kernel: &Kernel, processor: Processor, systems: BatchClass) -> Schedule {
     let Processor { vector_bytes, registers, halves, lookahead, runs_ahead, outbox } = processor;
     let arrays = || kernel.arrays.iter().map(|decl| decl.array);
     let order = arrays().map(|a| a.rows.min(a.cols)).max().unwrap_or(0);
@@ -46,7 +46,7 @@ pub(super) fn choose(kernel: &Kernel, processor: Processor, systems: u64) -> Sch
     let recurs = recurs(&kernel.body);
 
     let lanes = vector_bytes / kernel.precision().bytes();
-    let across = systems > 1
+    let across = systems > BatchClass::One
         && kernel.parts.is_none()
         && order <= if systems >= FULL_TILES { LANES_ORDER } else { LANES_ORDER / 2 }
         && tile <= TILE_BYTES

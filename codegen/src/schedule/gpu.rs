@@ -2,7 +2,7 @@
 //!
 //! The limits on registers and unrolling are held to NVRTC's reports by `tests/gates.rs`. None has been timed.
 
-use super::{Mapping, Schedule};
+use super::{BatchClass, Mapping, Schedule};
 use crate::ir::analyse::statements;
 use crate::ir::live::peak;
 use crate::ir::range::Ranges;
@@ -20,8 +20,8 @@ pub(crate) const NARROW: usize = 4;
 pub(super) const WARP_BYTES: usize = 32 << 10;
 /// The statements that a kernel may unroll to, which keeps a build to a few seconds.
 const UNROLL: u64 = 3500;
-/// From this many systems on, recurrences too long for the chip take a thread each and not a block.
-const MANY_SYSTEMS: u64 = 128;
+/// From this class of batch on, recurrences too long for the chip take a thread each and not a block.
+const MANY_SYSTEMS: BatchClass = BatchClass::Some;
 /// The fewest lanes that share the rows of a system.
 const FEWEST_LANES: usize = 4;
 /// The entries of its largest array that each thread of a block takes.
@@ -40,7 +40,7 @@ fn shared_bytes(arch: u32) -> usize {
     kilobytes << 10
 }
 
-pub(super) fn choose(kernel: &Kernel, arch: u32, systems: u64) -> Schedule {
+pub(super) fn choose(kernel: &Kernel, arch: u32, systems: BatchClass) -> Schedule {
     let arrays = || kernel.arrays.iter().map(|decl| decl.array);
     let order = arrays().map(|array| array.rows.min(array.cols)).max().unwrap_or(0);
     let largest = arrays().map(|array| array.rows.saturating_mul(array.cols)).max().unwrap_or(0);
@@ -91,7 +91,7 @@ pub(crate) fn is_interleaved(decl: &ArrayDecl) -> bool {
 }
 
 /// The lanes for each system, if one thread should run its recurrences while the others only help to move its data.
-fn lanes_for_recurrence(kernel: &Kernel, room: usize, systems: u64) -> Option<usize> {
+fn lanes_for_recurrence(kernel: &Kernel, room: usize, systems: BatchClass) -> Option<usize> {
     if !is_one_recurrence(kernel) {
         return None;
     }

@@ -1,5 +1,6 @@
 //! All that changes a kernel's speed and not its meaning, and the model that gives the defaults.
 
+mod batch;
 mod candidates;
 mod cpu;
 mod fields;
@@ -7,6 +8,7 @@ pub(crate) mod gpu;
 
 use std::fmt;
 
+pub use batch::BatchClass;
 pub use candidates::{Knob, Space};
 pub use fields::Fields;
 
@@ -220,8 +222,8 @@ impl Schedule {
         self.with_team(self.mapping, self.lanes, self.threads)
     }
 
-    /// The default for a kernel written to the plain schedule and a batch of about `systems`.
-    pub fn choose(kernel: &Kernel, target: Target, systems: u64) -> Schedule {
+    /// The default for a kernel written to the plain schedule and a batch of this class.
+    pub fn choose(kernel: &Kernel, target: Target, systems: BatchClass) -> Schedule {
         let chosen = match target {
             Target::Cpu(processor) => cpu::choose(kernel, processor, systems),
             Target::Cuda { arch } => gpu::choose(kernel, arch, systems),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use smallvec::smallvec;
 
 use crate::Result;
-use crate::graph::{Binary, Data, Node, Op, Ty, Window};
+use crate::graph::{Binary, Data, Node, Op, Subbatch, Ty};
 use crate::runtime::host::{Block, Pool, out_of_memory};
 
 /// A failure code for each system, unless none has failed.
@@ -31,7 +31,7 @@ pub(super) struct Total {
 
 /// One value that a pass over a batch gives.
 pub(super) struct Sink<'a> {
-    /// What the chunks are windows of.
+    /// What the chunks are subbatches of.
     pub source: Arc<Node>,
     /// The value: the source, with `axes` folded away one after another.
     pub value: Arc<Node>,
@@ -116,24 +116,24 @@ impl<'a> Sink<'a> {
         Sink { source, value: value.clone(), axes, entries, codes: &mut total.codes }
     }
 
-    /// A chunk's share of the value, given its window of the source.
+    /// A chunk's share of the value, given its subbatch of the source.
     pub fn share(&self, source: Arc<Node>) -> Result<Arc<Node>> {
         self.axes.iter().try_fold(source, |node, &axis| {
             Node::new(Op::ReduceBatch { op: Binary::Add, axis }, smallvec![node]).map(Arc::new)
         })
     }
 
-    /// Takes in the share of a window whose systems follow each other in row-major order.
+    /// Takes in the share of a subbatch whose systems follow each other in row-major order.
     pub fn take(
         &mut self,
-        window: &Window,
+        subbatch: &Subbatch,
         share: &dyn Data,
         status: Option<&dyn Data>,
         read: Read,
     ) -> Result<()> {
-        let (ty, mut window) = (&self.value.ty, window.clone());
-        self.axes.iter().for_each(|axis| _ = window.0.remove(*axis));
-        let system = window.first(&ty.batch);
+        let (ty, mut subbatch) = (&self.value.ty, subbatch.clone());
+        self.axes.iter().for_each(|axis| _ = subbatch.0.remove(*axis));
+        let system = subbatch.first(&ty.batch);
         let first = system * ty.core.stored();
         match &mut self.entries {
             Entries::Copied(region) => read(share, &mut region[first * ty.core.ty.bytes()..][..share.len()])?,

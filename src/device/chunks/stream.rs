@@ -7,15 +7,15 @@ use std::sync::Arc;
 
 use super::Chunked;
 use super::sink::Sink;
-use crate::graph::{Bindings, Cutter, Data, Window};
+use crate::graph::{Bindings, Cutter, Data, Subbatch};
 use crate::plan::Blueprint;
 use crate::runtime::host::staged;
 use crate::runtime::{Backend, Footprint};
 use crate::{Error, ErrorKind, Result};
 
-/// A window, planned.
+/// A subbatch, planned.
 struct Chunk {
-    window: Window,
+    subbatch: Subbatch,
     blueprint: Arc<Blueprint>,
     bindings: Bindings,
     footprint: Footprint,
@@ -25,7 +25,7 @@ struct Chunk {
 
 /// A chunk whose kernels have been started.
 struct Launched {
-    window: Window,
+    subbatch: Subbatch,
     blueprint: Arc<Blueprint>,
     results: Vec<Arc<dyn Data>>,
     bytes: usize,
@@ -39,26 +39,26 @@ struct Pipeline<'a> {
     launched: Option<Launched>,
 }
 
-/// Windows that are still to come: `window`, in steps of `len` along `axis`.
+/// Subbatchs that are still to come: `subbatch`, in steps of `len` along `axis`.
 struct Rest {
-    window: Window,
+    subbatch: Subbatch,
     axis: usize,
     len: usize,
 }
 
 impl Rest {
     /// About so many parts, along the first axis that can be split. The systems of each then follow each other.
-    fn split(window: &Window, parts: usize) -> Option<Rest> {
-        let axis = window.0.iter().position(|range| range.len() > 1)?;
-        Some(Rest { window: window.clone(), axis, len: window.0[axis].len().div_ceil(parts.max(2)) })
+    fn split(subbatch: &Subbatch, parts: usize) -> Option<Rest> {
+        let axis = subbatch.0.iter().position(|range| range.len() > 1)?;
+        Some(Rest { subbatch: subbatch.clone(), axis, len: subbatch.0[axis].len().div_ceil(parts.max(2)) })
     }
 }
 
 impl Iterator for Rest {
-    type Item = Window;
+    type Item = Subbatch;
 
-    fn next(&mut self) -> Option<Window> {
-        let (mut next, rest) = (self.window.clone(), &mut self.window.0[self.axis]);
+    fn next(&mut self) -> Option<Subbatch> {
+        let (mut next, rest) = (self.subbatch.clone(), &mut self.subbatch.0[self.axis]);
         rest.start = rest.end.min(rest.start + self.len);
         next.0[self.axis].end = rest.start;
         (!next.0[self.axis].is_empty()).then_some(next)
@@ -72,47 +72,47 @@ impl Chunked<'_> {
             let sinks = sinks.extract_if(.., |sink| sink.source.ty.batch == batch).collect();
             let backend = &*self.device.shared.backend;
             Pipeline { chunked: self, backend, sinks, loaded: None, launched: None }
-                .run(Window::whole(&batch))?;
+                .run(Subbatch::whole(&batch))?;
         }
         Ok(())
     }
 }
 
 impl Pipeline<'_> {
-    fn run(mut self, whole: Window) -> Result<()> {
+    fn run(mut self, whole: Subbatch) -> Result<()> {
         let (limit, overlaps) = (self.chunked.limit, self.backend.conveyor().is_some());
         let mut cutter = Cutter::new(self.backend.home(), staged);
         let mut pending: Vec<Rest> = Vec::new();
         let mut next = Some(whole);
-        while let Some(window) = next {
-            let chunk = self.plan(&mut cutter, window)?;
+        while let Some(subbatch) = next {
+            let chunk = self.plan(&mut cutter, subbatch)?;
             let Footprint { peak, results, .. } = chunk.footprint;
             let neighbours =
                 if overlaps && (peak > limit || !pending.is_empty()) { chunk.own_bytes + results } else { 0 };
             let wanted = peak.saturating_add(neighbours);
             // Some of the memory does not shrink with the chunk, so the parts are an eighth more than would do.
-            match Rest::split(&chunk.window, wanted.saturating_add(wanted / 8).div_ceil(limit.max(1))) {
+            match Rest::split(&chunk.subbatch, wanted.saturating_add(wanted / 8).div_ceil(limit.max(1))) {
                 Some(parts) if wanted > limit => pending.push(parts),
                 None if peak > limit => return Err(self.refusal(peak)),
                 _ => self.admit(chunk)?,
             }
             next = pending.iter_mut().rev().find_map(Rest::next);
-            pending.retain(|rest| !rest.window.0[rest.axis].is_empty());
+            pending.retain(|rest| !rest.subbatch.0[rest.axis].is_empty());
         }
         self.drain()
     }
 
-    fn plan(&self, cutter: &mut Cutter, window: Window) -> Result<Chunk> {
+    fn plan(&self, cutter: &mut Cutter, subbatch: Subbatch) -> Result<Chunk> {
         let device = self.chunked.device;
         let sources: Vec<_> = self.sinks.iter().map(|sink| sink.source.clone()).collect();
-        let cut = cutter.cut(&sources, &window)?;
+        let cut = cutter.cut(&sources, &subbatch)?;
         let shares: Vec<_> =
             self.sinks.iter().zip(cut.roots).map(|(sink, root)| sink.share(root)).collect::<Result<_>>()?;
         let (blueprint, bindings) = device.prepare(&shares)?;
         blueprint
             .check_sizes(&bindings.extents, shares.iter().map(|share| share.ty.bytes().eval(&[]) as usize))?;
         let footprint = device.execution(&blueprint, &bindings)?.footprint(true);
-        Ok(Chunk { window, blueprint, bindings, footprint, own_bytes: cut.own_bytes })
+        Ok(Chunk { subbatch, blueprint, bindings, footprint, own_bytes: cut.own_bytes })
     }
 
     fn refusal(&self, needed: usize) -> Error {
@@ -168,7 +168,7 @@ impl Pipeline<'_> {
         }
 
         let launched = self.loaded.take().map(|chunk| self.launch(chunk)).transpose()?;
-        if let Some(Launched { window, blueprint, results, .. }) =
+        if let Some(Launched { subbatch, blueprint, results, .. }) =
             std::mem::replace(&mut self.launched, launched)
         {
             let read = |data: &dyn Data, into: &mut _| match conveyor {
@@ -177,7 +177,7 @@ impl Pipeline<'_> {
                 None => data.read(into),
             };
             for ((sink, share), status) in self.sinks.iter_mut().zip(&results).zip(&blueprint.statuses) {
-                sink.take(&window, &**share, status.map(|status| &*results[status]), &read)?;
+                sink.take(&subbatch, &**share, status.map(|status| &*results[status]), &read)?;
             }
         }
         for ((data, block), conveyor) in uploads.iter().zip(conveyor.iter().cycle()) {
@@ -188,9 +188,9 @@ impl Pipeline<'_> {
         Ok(())
     }
 
-    fn launch(&self, Chunk { window, blueprint, bindings, footprint, .. }: Chunk) -> Result<Launched> {
+    fn launch(&self, Chunk { subbatch, blueprint, bindings, footprint, .. }: Chunk) -> Result<Launched> {
         // SAFETY: no buffer is supplied.
         let results = unsafe { self.chunked.device.execution(&blueprint, &bindings)?.run([]) }?;
-        Ok(Launched { window, blueprint, results, bytes: footprint.results })
+        Ok(Launched { subbatch, blueprint, results, bytes: footprint.results })
     }
 }

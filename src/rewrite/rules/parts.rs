@@ -57,15 +57,15 @@ fn other_diagonal(graph: &mut Graph, node: &Node) -> Option<Id> {
 }
 
 /// Rows and columns, each as a start and a length.
-type Window = [(usize, usize); 2];
+type Patch = [(usize, usize); 2];
 
-/// The operand and the window of a slice.
-fn as_slice(node: &Node) -> Option<(Id, Window)> {
+/// The operand and the patch of a slice.
+fn as_slice(node: &Node) -> Option<(Id, Patch)> {
     let Op::Slice { row, col, rows, cols } = *node.op()? else { return None };
     Some((node.operands[0], [(row, rows), (col, cols)]))
 }
 
-pub fn slice(graph: &mut Graph, x: Id, [(row, rows), (col, cols)]: Window) -> Id {
+pub fn slice(graph: &mut Graph, x: Id, [(row, rows), (col, cols)]: Patch) -> Id {
     let core = graph[x].data.ty.core;
     if (rows, cols) == (core.rows, core.cols) {
         x
@@ -102,10 +102,10 @@ fn of_product(graph: &mut Graph, node: &Node) -> Option<Id> {
 }
 
 /// A slice of a factor. One of a band might lose sight of zeros, which infinities would then turn into NaN.
-fn factor_part(graph: &mut Graph, x: Id, window: Window) -> Option<Id> {
+fn factor_part(graph: &mut Graph, x: Id, patch: Patch) -> Option<Id> {
     let known = &graph[x].data;
-    let is_whole = (window[0].1, window[1].1) == (known.ty.core.rows, known.ty.core.cols);
-    (is_whole || known.ty.core.is_dense() && !known.is_sparse()).then(|| slice(graph, x, window))
+    let is_whole = (patch[0].1, patch[1].1) == (known.ty.core.rows, known.ty.core.cols);
+    (is_whole || known.ty.core.is_dense() && !known.is_sparse()).then(|| slice(graph, x, patch))
 }
 
 fn of_elementwise(graph: &mut Graph, node: &Node) -> Option<Id> {

@@ -11,11 +11,11 @@ use super::{Batch, Data, Extent, Home, Type};
 use crate::Result;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Window(pub SmallVec<[Range<usize>; 2]>);
+pub struct Subbatch(pub SmallVec<[Range<usize>; 2]>);
 
-impl Window {
-    pub fn whole(batch: &[Extent]) -> Window {
-        Window(batch.iter().map(|extent| 0..extent.typical()).collect())
+impl Subbatch {
+    pub fn whole(batch: &[Extent]) -> Subbatch {
+        Subbatch(batch.iter().map(|extent| 0..extent.typical()).collect())
     }
 
     pub fn batch(&self) -> Batch {
@@ -28,7 +28,7 @@ impl Window {
     }
 }
 
-/// A window on data in the host's memory, with its axes in the same order. It is copied only when it is read.
+/// A subbatch of data in the host's memory, with its axes in the same order. It is copied only when it is read.
 pub(super) struct Part {
     whole: Arc<dyn Data>,
     /// Where its first byte lies in the whole.
@@ -41,14 +41,14 @@ pub(super) struct Part {
 
 impl Part {
     /// `order` is that of the whole's [`Leaf`](super::Leaf).
-    pub fn new(whole: Arc<dyn Data>, ty: &Type, order: &[(usize, bool)], window: &Window) -> Part {
+    pub fn new(whole: Arc<dyn Data>, ty: &Type, order: &[(usize, bool)], subbatch: &Subbatch) -> Part {
         assert_eq!(whole.home(), Home::HOST);
         let mut part = Part { whole, offset: 0, run: ty.core.ty.bytes(), axes: Vec::new() };
         let core = [ty.core.rows, ty.core.stored_cols()];
         let mut stride = part.run;
         for &(axis, backwards) in order.iter().rev() {
             let side = ty.batch.get(axis).map_or_else(|| core[axis - ty.batch.len()], |side| side.typical());
-            let range = window.0.get(axis).cloned().unwrap_or(0..side);
+            let range = subbatch.0.get(axis).cloned().unwrap_or(0..side);
             part.offset += stride * if backwards { side - range.end } else { range.start };
             if stride == part.run || range.len() <= 1 {
                 part.run *= range.len();

@@ -1,4 +1,4 @@
-//! Cuts a program into windows, and rewrites each in an e-graph of its own. Time and memory are thus linear.
+//! Cuts a program into segments, and rewrites each in an e-graph of its own. Time and memory are thus linear.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -16,11 +16,11 @@ use super::rules::RuleSet;
 use super::saturate::{History, canonical, saturate};
 use crate::graph::{Facts, Id, Op, Program, Writer};
 
-/// The most terms of a window, where a product or a solve counts for [`HEAVY`]. It has at least half as many.
+/// The most terms of a segment, where a product or a solve counts for [`HEAVY`]. It has at least half as many.
 /// That is room for three steps of a Kalman filter, whose e-graph still saturates.
-const WINDOW: usize = 400;
+const SEGMENT: usize = 400;
 const HEAVY: usize = 10;
-/// The longest run of operations, as in the transpose of the inverse of the factors of A, that each window repeats.
+/// The longest run of operations, as in the transpose of the inverse of the factors of A, that each segment repeats.
 const REPEATED: u8 = 4;
 
 /// Whether any rule starts from this operation.
@@ -36,7 +36,7 @@ pub struct Outcome {
     /// What has been proved of each output.
     pub facts: Vec<Facts>,
     pub rules: RuleSet,
-    /// How many windows ended their search at a limit.
+    /// How many segments ended their search at a limit.
     pub cut_short: usize,
 }
 
@@ -44,8 +44,8 @@ pub fn rewrite(program: &Program, scale: &Scale) -> Outcome {
     let mut pass = Pass::new(program, analyse(program), scale);
     let mut start = 0;
     while start < program.terms.len() {
-        let end = pass.end_of_window(start);
-        pass.window(start..end);
+        let end = pass.end_of_segment(start);
+        pass.segment(start..end);
         start = end;
     }
     let outputs = program.outputs.iter().map(|id| pass.copy(*id)).collect();
@@ -59,7 +59,7 @@ struct Pass<'a> {
     known: Vec<Known>,
     /// Each term's last user, or `usize::MAX` for an output.
     last_use: Vec<Id>,
-    /// Whether each window that uses a term has it for itself, so that an inverse need never be formed.
+    /// Whether each segment that uses a term has it for itself, so that an inverse need never be formed.
     repeated: Vec<bool>,
     /// Whether elementwise work reads a term.
     read_by_entry: Vec<bool>,
@@ -69,7 +69,7 @@ struct Pass<'a> {
     cut_short: usize,
 }
 
-/// A window's e-graph, with the class and the e-node of each term in it, operands first.
+/// A segment's e-graph, with the class and the e-node of each term in it, operands first.
 #[derive(Default)]
 struct Imported {
     graph: Graph,
@@ -111,11 +111,11 @@ impl<'a> Pass<'a> {
     }
 
     /// Cuts where fewest values cross, and if it can not within a chain, as no rule sees across the cut.
-    fn end_of_window(&self, start: Id) -> Id {
+    fn end_of_segment(&self, start: Id) -> Id {
         let terms = &self.program.terms;
         let (mut load, mut crossing, mut best) = (0, BinaryHeap::new(), (usize::MAX, start));
         for (id, term) in terms.iter().enumerate().skip(start) {
-            if load >= WINDOW {
+            if load >= SEGMENT {
                 return best.1;
             }
             load += if matches!(term.op, Op::Product | Op::Solve { .. }) { HEAVY } else { 1 };
@@ -126,7 +126,7 @@ impl<'a> Pass<'a> {
                 crossing.pop();
             }
             let harm = 2 * crossing.len() + 3 * usize::from(!term.op.is_elementwise());
-            if 2 * load >= WINDOW && harm <= best.0 {
+            if 2 * load >= SEGMENT && harm <= best.0 {
                 best = (harm, id + 1);
             }
         }
@@ -145,7 +145,7 @@ impl<'a> Pass<'a> {
         })
     }
 
-    fn window(&mut self, range: Range<Id>) {
+    fn segment(&mut self, range: Range<Id>) {
         let program = self.program;
         let own: Vec<Id> = range.clone().filter(|id| !self.repeated[*id]).collect();
         let reaches = |id: &Id| self.repeated[*id];
@@ -174,7 +174,7 @@ impl<'a> Pass<'a> {
             || term.op == Op::Transpose && meets_its_mirror(term.operands[0])
     }
 
-    /// The class of a term. Its operands are imported, repeated or from an earlier window, so this recurses little.
+    /// The class of a term. Its operands are imported, repeated or from an earlier segment, so this recurses little.
     fn import(&mut self, into: &mut Imported, id: Id, start: Id) -> Class {
         if let Some(class) = into.classes.get(&id) {
             return *class;
