@@ -35,7 +35,6 @@ mod runtime;
 
 mod device;
 
-pub mod complex;
 pub mod io;
 pub mod krylov;
 

@@ -3,7 +3,7 @@
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use super::operand::sealed::FromValue;
-use super::{Call, Element, Field, Operand, Real, Scalar, Tensor};
+use super::{Call, Element, Operand, Real, Scalar, Tensor};
 use crate::graph::{Binary, Op, Ty, Unary};
 
 impl<T: Element, const R: usize> Tensor<T, R> {
@@ -62,17 +62,6 @@ macro_rules! binary_functions {
 }
 pub(super) use binary_functions;
 
-impl<T: Field, const R: usize> Tensor<T, R> {
-    functions! {
-        /// The square root.
-        sqrt => Sqrt,
-        /// The exponential of each entry.
-        exp => Exp,
-        /// The natural logarithm.
-        ln => Ln,
-    }
-}
-
 /// Elementwise functions. NaN propagates through all of them, and is no failure.
 ///
 /// ```
@@ -91,6 +80,12 @@ impl<T: Real, const R: usize> Tensor<T, R> {
         floor => Floor,
         /// The nearest whole number, with halves away from zero as in [`f64::round`].
         round => Round,
+        /// The square root.
+        sqrt => Sqrt,
+        /// The exponential of each entry.
+        exp => Exp,
+        /// The natural logarithm.
+        ln => Ln,
         /// The sine.
         sin => Sin,
         /// The cosine.
@@ -176,7 +171,7 @@ macro_rules! operators {
     };
 }
 pub(super) use operators;
-operators!(T, [T: Field,] Add add "+" Add, Sub sub "-" Sub, Mul mul "*" Mul, Div div "/" Div);
+operators!(T, [T: Real,] Add add "+" Add, Sub sub "-" Sub, Mul mul "*" Mul, Div div "/" Div);
 
 macro_rules! numbers_on_the_left {
     ($($real:ty),*) => {$(
@@ -195,7 +190,7 @@ macro_rules! numbers_on_the_left {
 }
 numbers_on_the_left!(f32, f64);
 
-impl<T: Field, const R: usize> Neg for &Tensor<T, R> {
+impl<T: Real, const R: usize> Neg for &Tensor<T, R> {
     type Output = Tensor<T, R>;
     #[track_caller]
     fn neg(self) -> Tensor<T, R> {
@@ -203,7 +198,7 @@ impl<T: Field, const R: usize> Neg for &Tensor<T, R> {
     }
 }
 
-impl<T: Field, const R: usize> Neg for Tensor<T, R> {
+impl<T: Real, const R: usize> Neg for Tensor<T, R> {
     type Output = Self;
     #[track_caller]
     fn neg(self) -> Self {

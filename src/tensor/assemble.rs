@@ -1,6 +1,6 @@
 //! Matrices and vectors put together from parts.
 
-use super::{Call, Element, Field, Matrix, Scalar, Tensor, Value, Vector};
+use super::{Call, Element, Matrix, Real, Scalar, Tensor, Value, Vector};
 use crate::ErrorKind;
 use crate::graph::{Binary, Op};
 
@@ -57,7 +57,7 @@ impl<T: Element> Matrix<T> {
 }
 
 /// Band matrices, which take memory and time in proportion to their bands.
-impl<T: Field> Matrix<T> {
+impl<T: Real> Matrix<T> {
     /// The square matrix with `v` on diagonal `k`, where positive is above the main one, and zero elsewhere.
     #[track_caller]
     pub fn from_diagonal(v: &Vector<T>, k: isize) -> Self {

@@ -19,17 +19,6 @@ pub trait Element: sealed::Sealed + Copy + Default + PartialEq + Debug + Send + 
 /// `f32` or `f64`.
 pub trait Real: Element + NdFloat {}
 
-/// The entries that linear algebra works on: the [`Real`] numbers, and the complex numbers over them.
-pub trait Field: Element {
-    /// The real type of its parts and of its magnitude.
-    type Precision: Real;
-}
-
-// One impl for all the reals lets the compiler see that a float literal's precision is the literal's own type.
-impl<T: Real> Field for T {
-    type Precision = T;
-}
-
 macro_rules! elements {
     ($($element:ty: $ty:ident),*) => {$(
         impl sealed::Sealed for $element {

@@ -1,9 +1,9 @@
 //! Factorisations whose factors the user sees.
 
-use super::{Call, Field, Matrix, Value};
+use super::{Call, Matrix, Real, Value};
 use crate::graph::{Method, Op};
 
-impl<T: Field> Matrix<T> {
+impl<T: Real> Matrix<T> {
     /// `(p, l, u)` with `self = p·l·u`, by partial pivoting. It never fails: a singular matrix has a zero on
     /// the diagonal of `u`.
     ///

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ndarray::{ArcArray, Array, ArrayBase, ArrayD, ArrayRef, ArrayView, ArrayViewD, Axis, Dimension, IxDyn};
 use smallvec::SmallVec;
 
-use super::{Call, Element, Field, Matrix, Scalar, Tensor, Value, Vector};
+use super::{Call, Element, Matrix, Real, Scalar, Tensor, Value, Vector};
 use crate::ErrorKind;
 use crate::graph::{Batch, Core, Data, Extent, Facts, HostData, Leaf, MAX_SIDE, Node, Op, Type};
 
@@ -151,14 +151,14 @@ impl<T: Element> From<T> for Scalar<T> {
     }
 }
 
-impl<T: Field> Scalar<T> {
+impl<T: Real> Scalar<T> {
     /// A constant, rounded to `T`, for code that is generic in its precision.
     pub fn constant(value: f64) -> Self {
         Value::from(Node::constant(T::TY, value)).typed()
     }
 }
 
-impl<T: Field> Vector<T> {
+impl<T: Real> Vector<T> {
     /// One vector of zeros, which is never stored.
     #[track_caller]
     pub fn zeros(n: usize) -> Self {
@@ -172,7 +172,7 @@ impl<T: Field> Vector<T> {
     }
 }
 
-impl<T: Field> Matrix<T> {
+impl<T: Real> Matrix<T> {
     /// One matrix of zeros, which is never stored.
     #[track_caller]
     pub fn zeros(rows: usize, cols: usize) -> Self {

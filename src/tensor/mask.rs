@@ -4,7 +4,7 @@ use std::ops::{BitAnd, BitOr, Not};
 
 use super::arithmetic::{binary_functions, operators};
 use super::operand::sealed::FromValue;
-use super::{Call, Element, Field, Operand, Real, Scalar, Tensor};
+use super::{Call, Element, Operand, Real, Scalar, Tensor};
 use crate::FailureKind;
 use crate::graph::{Binary, Op, Ty, Unary};
 
@@ -19,11 +19,6 @@ impl<T: Real, const R: usize> Tensor<T, R> {
         gt => Gt,
         /// Where `self >= other`.
         ge => Ge,
-    }
-}
-
-impl<T: Field, const R: usize> Tensor<T, R> {
-    binary_functions! { bool:
         /// Where `self == other`.
         eq => Eq,
         /// Where `self != other`.
@@ -33,7 +28,7 @@ impl<T: Field, const R: usize> Tensor<T, R> {
     /// Where entries are neither infinite nor NaN.
     #[track_caller]
     pub fn is_finite(&self) -> Tensor<bool, R> {
-        self.unary("is_finite", Unary::Abs).with_number("is_finite", Binary::Lt, f64::INFINITY)
+        self.abs().with_number("is_finite", Binary::Lt, f64::INFINITY)
     }
 }
 

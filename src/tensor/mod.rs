@@ -20,7 +20,7 @@ mod view;
 use std::fmt;
 use std::marker::PhantomData;
 
-pub use element::{Element, Field, Real};
+pub use element::{Element, Real};
 pub use input::IntoData;
 pub use loops::{State, iterate, repeat};
 pub(crate) use nonzeros::Nonzeros;

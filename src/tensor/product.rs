@@ -1,7 +1,7 @@
 //! Matrix products.
 
 use super::operand::sealed::FromValue;
-use super::{Call, Element, Field, Matrix, Scalar, Tensor, Vector};
+use super::{Call, Element, Matrix, Real, Scalar, Tensor, Vector};
 use crate::graph::Op;
 
 /// A [`Vector`] or a [`Matrix`]: what can stand on the right of a product or a solve.
@@ -18,7 +18,7 @@ impl<T: Element> Columns for Matrix<T> {
     type Reduced = Vector<T>;
 }
 
-impl<T: Field> Matrix<T> {
+impl<T: Real> Matrix<T> {
     /// The product with a matrix or a vector. Write chains as on paper; the planner picks their order.
     ///
     /// ```
@@ -47,7 +47,7 @@ impl<T: Field> Matrix<T> {
     }
 }
 
-impl<T: Field> Vector<T> {
+impl<T: Real> Vector<T> {
     /// The inner product with a vector, or the product of this vector as a row with a matrix.
     #[track_caller]
     pub fn dot<const R: usize>(&self, other: &Tensor<T, R>) -> <Tensor<T, R> as Columns>::Reduced

@@ -2,11 +2,11 @@
 
 use std::convert::identity;
 
-use super::{Call, Columns, Field, Matrix, Real, Scalar, Tensor, Value};
+use super::{Call, Columns, Matrix, Real, Scalar, Tensor, Value};
 use crate::Structure;
 use crate::graph::{Band, Facts, Method, Node, Op};
 
-impl<T: Field> Matrix<T> {
+impl<T: Real> Matrix<T> {
     /// The same matrix, with a promise that picks cheaper algorithms under every setting.
     ///
     /// The promise is not checked, and a false one can give a wrong answer.
@@ -84,28 +84,6 @@ impl<T: Field> Matrix<T> {
         call.step(Op::Det(method), &[&factor]).typed()
     }
 
-    /// The factorisation that storage and promises call for. What inference adds is the rewriter's to use.
-    ///
-    /// A computed matrix also carries what was proved of it, which rounding can undo. A use that cannot report a
-    /// failure narrows the `usable` facts.
-    fn factor(&self, call: Call, usable: fn(Facts) -> Facts) -> (Method, Value) {
-        // The values of constants may have proved dominance, and the rewriter will not see them.
-        let is_news = |node: &Node| node.facts.is_dominant() && !node.promised().is_dominant();
-        let a = match self.value.node() {
-            Ok(node) if node.ty.core.band == Band::TRIDIAGONAL && is_news(node) => {
-                &call.step(Op::Assume(Structure::DiagonallyDominant), &[&self.value])
-            }
-            _ => &self.value,
-        };
-        let method = match a.node() {
-            Ok(node) if is_permutation(node) => Method::Permutation,
-            node => Method::best(self.core(), node.map(|node| usable(node.promised())).unwrap_or_default()),
-        };
-        (method, call.step(Op::Factor(method), &[a]))
-    }
-}
-
-impl<T: Real> Matrix<T> {
     /// The sign of the determinant and the logarithm of its magnitude: 0 and −∞ for a singular matrix.
     ///
     /// ```
@@ -124,6 +102,26 @@ impl<T: Real> Matrix<T> {
             call.step(Op::DetSign(method), &[&factor]).typed(),
             call.step(Op::LogAbsDet(method), &[&factor]).typed(),
         )
+    }
+
+    /// The factorisation that storage and promises call for. What inference adds is the rewriter's to use.
+    ///
+    /// A computed matrix also carries what was proved of it, which rounding can undo. A use that cannot report a
+    /// failure narrows the `usable` facts.
+    fn factor(&self, call: Call, usable: fn(Facts) -> Facts) -> (Method, Value) {
+        // The values of constants may have proved dominance, and the rewriter will not see them.
+        let is_news = |node: &Node| node.facts.is_dominant() && !node.promised().is_dominant();
+        let a = match self.value.node() {
+            Ok(node) if node.ty.core.band == Band::TRIDIAGONAL && is_news(node) => {
+                &call.step(Op::Assume(Structure::DiagonallyDominant), &[&self.value])
+            }
+            _ => &self.value,
+        };
+        let method = match a.node() {
+            Ok(node) if is_permutation(node) => Method::Permutation,
+            node => Method::best(self.core(), node.map(|node| usable(node.promised())).unwrap_or_default()),
+        };
+        (method, call.step(Op::Factor(method), &[a]))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use super::{Call, Field, Matrix, Value, Vector};
+use super::{Call, Matrix, Real, Value, Vector};
 use crate::ErrorKind;
 use crate::graph::sparse::{Ellpack, table};
 use crate::graph::{Band, Core, Data, Facts, HostData, Leaf, MAX_SIDE, Node, Op, Ty, Type};
@@ -93,7 +93,7 @@ pub(super) fn assemble(
     }
 }
 
-impl<T: Field> Matrix<T> {
+impl<T: Real> Matrix<T> {
     /// A batch of sparse matrices with one pattern, in compressed sparse row form.
     ///
     /// Row `i` has `values[k]` in column `indices[k]` for each `k` in `indptr[i]..indptr[i + 1]`. Columns may come

@@ -1,6 +1,6 @@
 //! Eigenvalues, singular values and the matrix exponential.
 
-use super::{Call, Field, Matrix, Real, Vector};
+use super::{Call, Matrix, Real, Vector};
 use crate::graph::{Method, Op};
 
 /// A system fails in these if it holds NaN or infinity, or in the rare case that its sweeps run out.
@@ -31,11 +31,8 @@ impl<T: Real> Matrix<T> {
         let [u, s, vt] = self.parts("svd", Method::Svd);
         (u.typed(), s.typed(), vt.typed())
     }
-}
 
-impl<T: Field> Matrix<T> {
-    /// The matrix exponential, by scaling and squaring. Each system has its own scaling, and fails if it holds NaN
-    /// or infinity.
+    /// The matrix exponential, by scaling and squaring. Each system has its own scaling.
     #[track_caller]
     pub fn expm(&self) -> Self {
         Call::new("expm", &[&self.value]).apply(Op::Expm).typed()

@@ -1,3 +1,0 @@
-//! Complex numbers.
-
-pub use crate::tensor::Field;
