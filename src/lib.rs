@@ -23,6 +23,8 @@ mod tensor;
 
 mod rewrite;
 
+mod teams;
+
 mod expand;
 
 mod lower;

@@ -12,7 +12,7 @@ const MOST_LANES: usize = 16;
 type Value = [f64; MOST_LANES];
 
 /// One buffer of a launch.
-pub enum Buffer<'a> {
+pub enum Bytes<'a> {
     /// One that the kernel reads.
     Read(&'a [u8]),
     /// One that the kernel writes.
@@ -21,7 +21,7 @@ pub enum Buffer<'a> {
 
 struct Machine<'a, 'b> {
     function: &'a Function,
-    buffers: &'a mut [Buffer<'b>],
+    buffers: &'a mut [Bytes<'b>],
     sizes: &'a [i64],
     constants: &'a [f64],
     locals: Vec<Vec<f64>>,
@@ -32,7 +32,7 @@ struct Machine<'a, 'b> {
 /// Does the work of the given teams.
 pub fn run(
     function: &Function,
-    buffers: &mut [Buffer],
+    buffers: &mut [Bytes],
     sizes: &[i64],
     constants: &[f64],
     teams: Range<usize>,
@@ -136,8 +136,8 @@ impl Machine<'_, '_> {
             return self.locals[memory][at];
         }
         let bytes: &[u8] = match &self.buffers[memory] {
-            Buffer::Read(bytes) => bytes,
-            Buffer::Written(bytes) => bytes,
+            Bytes::Read(bytes) => bytes,
+            Bytes::Written(bytes) => bytes,
         };
         match declared.element.ty {
             Ty::F64 => f64::from_ne_bytes(bytes.as_chunks().0[at]),
@@ -153,7 +153,7 @@ impl Machine<'_, '_> {
             self.locals[memory][at] = value;
             return;
         }
-        let Buffer::Written(bytes) = &mut self.buffers[memory] else {
+        let Bytes::Written(bytes) = &mut self.buffers[memory] else {
             panic!("`{}` is read-only", declared.name)
         };
         match declared.element.ty {

@@ -4,8 +4,8 @@
 
 use fusemat_codegen::Target;
 
-use crate::graph::{Binary, Id, Op, Program, SMALL, Type, Writer};
-use crate::lower::parts;
+use crate::graph::{Binary, Id, Op, Program, Type, Writer};
+use crate::teams::{SMALL, parts};
 
 /// A batch axis shorter than this is folded in one stage.
 const LONG_AXIS: usize = 4096;

@@ -1,6 +1,6 @@
 //! Norms that overflow or underflow only if the result does. All scaling is by powers of two, and so exact.
 
-use crate::graph::{Binary, Id, Op, Program, Ty, Unary, Writer};
+use crate::graph::{Binary, Id, Op, Program, Unary, Writer};
 
 /// A second pass over so few entries costs less than two more sums do.
 const SHORT: usize = 256;
@@ -19,11 +19,6 @@ pub(super) fn expand(program: Program) -> Program {
     })
 }
 
-/// Between `1 / edge` and `edge`, 2³¹ squares can be summed as they are. `scale` brings all else into range.
-fn thresholds(ty: Ty) -> (f64, f64) {
-    if ty == Ty::F32 { (2f64.powi(40), 2f64.powi(86)) } else { (2f64.powi(400), 2f64.powi(600)) }
-}
-
 fn sum_of_squares(w: &mut Writer, x: Id) -> Id {
     let squares = w.binary(Binary::Mul, x, x);
     w.add(Op::Reduce(Binary::Add), &[squares])
@@ -32,7 +27,7 @@ fn sum_of_squares(w: &mut Writer, x: Id) -> Id {
 /// `if large { 1 / scale } else if small { scale } else { 1 }`, by the size of `magnitude`.
 fn scale_for(w: &mut Writer, magnitude: Id) -> Id {
     let ty = w[magnitude].ty.core.ty;
-    let (edge, scale) = thresholds(ty);
+    let (edge, scale) = (ty.limits().square_edge, ty.limits().square_scale);
     let (large, small) =
         (w.with_number(Binary::Gt, magnitude, edge), w.with_number(Binary::Lt, magnitude, edge.recip()));
     let [down, up, one] = [scale.recip(), scale, 1.0].map(|factor| w.number(ty, factor));
@@ -55,9 +50,9 @@ fn scaled_by_largest(w: &mut Writer, x: Id) -> Id {
 /// of the three is right.
 fn in_three_ranges(w: &mut Writer, x: Id) -> Id {
     let ty = w[x].ty.core.ty;
-    let (edge, scale) = thresholds(ty);
-    // Many processors stall on an underflow. Entries below this count for nothing in a sum that overflows.
-    let least = if ty == Ty::F32 { 2f64.powi(30) } else { edge };
+    let (edge, scale) = (ty.limits().square_edge, ty.limits().square_scale);
+    // Many processors stall on an underflow.
+    let least = ty.limits().square_negligible;
     let (magnitudes, zero) = (w.unary(Unary::Abs, x), w.number(ty, 0.0));
     let is_large = w.with_number(Binary::Gt, magnitudes, least);
     let large = w.select(is_large, x, zero);

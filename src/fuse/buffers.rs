@@ -6,7 +6,6 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::loops::Loops;
-use super::panels::blocked;
 use crate::graph::{Id, Op, Program, Size, Strided, Type};
 
 /// A buffer's position in its plan.
@@ -27,22 +26,22 @@ pub struct Carried {
     pub next: BufferId,
 }
 
-/// A value's buffer, and its layout there.
-pub(super) type Place = (BufferId, Strided);
+/// A value's buffer, and its strides there.
+pub(super) type Location = (BufferId, Strided);
 
 #[derive(Default)]
 pub(super) struct Storage {
     pub buffers: Vec<Buffer>,
     pub outputs: Vec<BufferId>,
     /// Where values are written: once, unless they are several outputs.
-    written: FxHashMap<Id, SmallVec<[Place; 1]>>,
+    written: FxHashMap<Id, SmallVec<[Location; 1]>>,
     inputs: FxHashMap<usize, BufferId>,
     /// The state of each launched loop, by its id.
     carried: FxHashMap<u64, Vec<Carried>>,
     /// The buffers of each blocked factorisation.
     pub in_place: FxHashMap<Id, Vec<BufferId>>,
     /// The further copies of values that those overwrite, and so that nothing else may read.
-    seeds: FxHashMap<Id, Vec<Place>>,
+    seeds: FxHashMap<Id, Vec<Location>>,
 }
 
 impl Storage {
@@ -67,7 +66,7 @@ impl Storage {
 
     fn add_factorisations(&mut self, program: &Program, loops: &Loops) {
         let uses = LazyCell::new(|| program.uses());
-        for (id, blocked) in (0..program.terms.len()).filter_map(|id| Some((id, blocked(program, id)?))) {
+        for (id, blocked) in (0..program.terms.len()).filter_map(|id| Some((id, program[id].op.blocked()?))) {
             let operand = program[id].operands[0];
             let (ty, first) = (&program[operand].ty, self.buffers.len());
             let buffer = |core| Buffer { bytes: Type { core, ..ty.clone() }.bytes(), input: None };
@@ -86,20 +85,20 @@ impl Storage {
     fn for_outputs(program: &Program) -> Storage {
         let mut storage = Storage::default();
         for output in &program.outputs {
-            let mut place = (*output, Strided::packed(&program[*output].ty));
-            let (mut id, mut strided, mut crossed) = (place.0, place.1.clone(), false);
+            let mut location = (*output, Strided::packed(&program[*output].ty));
+            let (mut id, mut strided, mut crossed) = (location.0, location.1.clone(), false);
             while let [operand] = program[id].operands[..]
                 && program[id].op.is_rearrangement(program[operand].ty.core)
             {
                 crossed |= program[id].op.crosses_systems();
                 (id, strided) = (operand, strided.unview(&program[id].op, &program[operand].ty));
                 if crossed {
-                    place = (id, strided.clone());
+                    location = (id, strided.clone());
                 }
             }
             let buffer = storage.add(program, *output, None);
             storage.outputs.push(buffer);
-            storage.written.entry(place.0).or_default().push((buffer, place.1));
+            storage.written.entry(location.0).or_default().push((buffer, location.1));
         }
         storage
     }
@@ -118,7 +117,7 @@ impl Storage {
     }
 
     /// Where a kernel must write a value.
-    pub fn destinations(&mut self, program: &Program, id: Id) -> SmallVec<[Place; 1]> {
+    pub fn destinations(&mut self, program: &Program, id: Id) -> SmallVec<[Location; 1]> {
         if !self.is_placed(id) {
             self.add_destination(program, id);
         }
@@ -133,7 +132,7 @@ impl Storage {
     }
 
     /// Where a kernel finds an input, a loop's state, or a value that an earlier kernel wrote.
-    pub fn source(&mut self, program: &Program, loops: &Loops, id: Id) -> Place {
+    pub fn source(&mut self, program: &Program, loops: &Loops, id: Id) -> Location {
         let state =
             |of: u64, index: usize| (self.carried[&of][index].current, Strided::packed(&program[id].ty));
         let input = match program[id].op {

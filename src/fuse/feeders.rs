@@ -2,7 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::cluster::{CAPACITY, Sheet, weight};
+use super::cluster::Sheet;
+use super::weight::{CAPACITY, weight};
 use crate::graph::{Id, Op, Program};
 
 fn folds_batch(op: &Op) -> bool {

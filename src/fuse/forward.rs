@@ -6,7 +6,8 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cluster::Cluster;
-use crate::graph::{Id, Op, Program, Sharing};
+use crate::graph::{Id, Op, Program};
+use crate::teams::Sharing;
 
 /// The least depth for each term that can join a deeper pass over the same rows.
 pub(super) fn floors(program: &Program, clusters: &[Cluster]) -> FxHashMap<Id, usize> {

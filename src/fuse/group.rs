@@ -7,8 +7,9 @@ use super::Launch;
 use super::buffers::{BufferId, Storage};
 use super::cluster::Cluster;
 use super::loops::Loops;
-use crate::graph::{Facts, Id, Input, Op, Program, Sharing, Writer};
+use crate::graph::{Facts, Id, Input, Op, Program, Writer};
 use crate::lower::Group;
+use crate::teams::Sharing;
 
 pub(super) fn extract(
     program: &Program,
@@ -22,7 +23,7 @@ pub(super) fn extract(
     let mut w = Writer::default();
     let mut local: FxHashMap<Id, Id> = FxHashMap::default();
     // Terms that are in memory, or are views of such. Until the end, a slot is the plan's buffer.
-    let mut windows: FxHashMap<Id, Input> = FxHashMap::default();
+    let mut in_memory: FxHashMap<Id, Input> = FxHashMap::default();
     let mut constants = Vec::new();
     let mut loop_ids: FxHashMap<u64, u64> = FxHashMap::default();
 
@@ -35,23 +36,23 @@ pub(super) fn extract(
                 let input = Input { slot, ty: program[outside].ty.clone(), strided, facts: Facts::default() };
                 let read = w.add(Op::Input(Box::new(input.clone())), &[]);
                 w.label(read, &program[outside].label);
-                windows.insert(outside, input);
+                in_memory.insert(outside, input);
                 read
             });
         }
         if is_source {
             continue;
         }
-        let viewed = term.operands.first().and_then(|operand| windows.get(operand));
-        let window = viewed.filter(|input| term.op.restrides(input.ty.core)).map(|input| Input {
+        let viewed = term.operands.first().and_then(|operand| in_memory.get(operand));
+        let restrided = viewed.filter(|input| term.op.restrides(input.ty.core)).map(|input| Input {
             ty: term.ty.clone(),
             strided: input.strided.clone().view(&term.op, &term.ty),
             ..*input
         });
         let operands: Vec<Id> = term.operands.iter().map(|operand| local[operand]).collect();
-        let new = match (&term.op, &window) {
+        let new = match (&term.op, &restrided) {
             (op, _) if program.sharing(id) == Sharing::Alone && viewed.is_some() => {
-                let input = w.add(Op::Input(Box::new(windows[&term.operands[0]].clone())), &[]);
+                let input = w.add(Op::Input(Box::new(in_memory[&term.operands[0]].clone())), &[]);
                 w.add(op.clone(), &[input])
             }
             (Op::Constant { slot, ty, .. }, _) => {
@@ -59,7 +60,9 @@ pub(super) fn extract(
                 w.add(Op::Constant { slot: constants.len() - 1, ty: *ty, facts: Facts::default() }, &[])
             }
             // A transpose stays one, so that a matrix and its transpose are loaded once.
-            (op, Some(window)) if *op != Op::Transpose => w.add(Op::Input(Box::new(window.clone())), &[]),
+            (op, Some(restrided)) if *op != Op::Transpose => {
+                w.add(Op::Input(Box::new(restrided.clone())), &[])
+            }
             (op, _) => {
                 let mut op = op.clone();
                 if let Op::State { id, .. } | Op::Loop { id, .. } = &mut op {
@@ -71,20 +74,20 @@ pub(super) fn extract(
         };
         w.label(new, &term.label);
         local.insert(id, new);
-        windows.extend(window.map(|window| (id, window)));
+        in_memory.extend(restrided.map(|restrided| (id, restrided)));
     }
 
-    let places = cluster
+    let locations = cluster
         .stored
         .iter()
-        .flat_map(|id| storage.destinations(program, *id).into_iter().map(|place| (local[id], place)));
-    let (outputs, (written, destinations)): (Vec<Id>, (Vec<BufferId>, _)) = places.unzip();
+        .flat_map(|id| storage.destinations(program, *id).into_iter().map(|location| (local[id], location)));
+    let (outputs, (written, destinations)): (Vec<Id>, (Vec<BufferId>, _)) = locations.unzip();
     let systems = cluster.batch.iter().fold(1, |count, extent| extent.typical().saturating_mul(count));
     let mut group = Group {
         program: w.finish(outputs),
         destinations,
         batch: cluster.batch,
-        split: cluster.layout.split(systems as u64, target),
+        split: cluster.teamwork.split(systems as u64, target),
     };
     let mut buffers = number_inputs(&mut group.program);
     buffers.extend(written);

@@ -2,9 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
-use super::cluster::{CAPACITY, weight};
-use super::panels::blocked;
-use crate::graph::{Id, Op, Program, Scopes, Sharing};
+use super::weight::{CAPACITY, weight};
+use crate::graph::{Id, Op, Program, Scopes};
+use crate::teams::Sharing;
 
 pub(super) struct Loops {
     pub scopes: Scopes,
@@ -51,7 +51,7 @@ impl Loops {
             Op::State { .. } => self.chip_around(id).is_none(),
             Op::Project { .. } => {
                 let tuple = program[id].operands[0];
-                self.is_launched(program, tuple) || blocked(program, tuple).is_some()
+                self.is_launched(program, tuple) || program[tuple].op.blocked().is_some()
             }
             _ => false,
         }

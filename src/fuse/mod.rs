@@ -3,12 +3,14 @@
 mod boundary;
 mod buffers;
 mod cluster;
+mod draw;
 mod feeders;
 mod forward;
 mod group;
-mod layout;
 mod loops;
-mod panels;
+mod task;
+mod teamwork;
+mod weight;
 
 use std::cmp::Reverse;
 
@@ -17,10 +19,9 @@ use rustc_hash::FxHashMap;
 
 pub use boundary::Boundary;
 pub use buffers::{Buffer, BufferId, Carried};
-pub use panels::Panels;
+pub use task::{Launch, Loop, Panels, Task};
 
-use crate::graph::{Extent, Id, Op, Program, Routine, Size};
-use crate::lower::Group;
+use crate::graph::{Id, Op, Program, Routine};
 use buffers::Storage;
 use cluster::{Cluster, Sheet};
 use loops::Loops;
@@ -28,40 +29,9 @@ use loops::Loops;
 /// With more systems, reading the mask in every warp costs more than waiting for the GPU at each long step.
 const LONGEST_MASK: u64 = 512;
 
-/// One kernel, and how it connects to the rest of the program.
-pub struct Launch {
-    pub group: Group,
-    /// The terms of the whole program that it computes.
-    pub members: Vec<Id>,
-    /// The kernel's buffers, in order.
-    pub buffers: Vec<BufferId>,
-    /// The program's slot for each of the kernel's constants.
-    pub constants: Vec<usize>,
-    /// Why it ends where it does.
-    pub boundary: Boundary,
-}
-
-/// A loop whose body is a sequence of steps `S`. With no state, they are the passes of a blocked factorisation.
-pub struct Loop<S> {
-    pub steps: Extent,
-    /// Whether the first state is a mask, and the loop may end once none of it holds.
-    pub exits: bool,
-    /// The length of that mask, if each kernel reads it and does nothing after the end. The host can then launch
-    /// steps without waiting to hear of the last.
-    pub idles: Option<Size>,
-    pub states: Vec<Carried>,
-    pub body: Vec<S>,
-}
-
-pub enum Stage {
-    Launch(Box<Launch>),
-    Loop(Loop<Stage>),
-    Panels(Panels),
-}
-
 /// A program as a sequence of kernels.
 pub struct Fused {
-    pub stages: Vec<Stage>,
+    pub tasks: Vec<Task>,
     pub buffers: Vec<Buffer>,
     /// The buffer of each output, in row-major order. No two are the same.
     pub outputs: Vec<BufferId>,
@@ -70,14 +40,13 @@ pub struct Fused {
 pub fn fuse(program: &Program, target: Target, fusion: bool) -> Fused {
     let loops = Loops::new(program, fusion);
     let mut storage = Storage::new(program, &loops);
-    let mut clusters =
-        cluster::draw(Sheet { program, loops: &loops, is_root: &storage.roots(program), fusion });
+    let mut clusters = draw::draw(Sheet { program, loops: &loops, is_root: &storage.roots(program), fusion });
     clusters.reverse();
     clusters.sort_by_key(|cluster| Reverse(cluster.depth));
     let mut by_scope: FxHashMap<Option<Id>, Vec<Cluster>> = FxHashMap::default();
     clusters.into_iter().for_each(|cluster| by_scope.entry(cluster.scope).or_default().push(cluster));
-    let stages = Sequencer { program, loops: &loops, target, storage: &mut storage, by_scope }.stages(None);
-    Fused { stages, buffers: storage.buffers, outputs: storage.outputs }
+    let tasks = Sequencer { program, loops: &loops, target, storage: &mut storage, by_scope }.tasks(None);
+    Fused { tasks, buffers: storage.buffers, outputs: storage.outputs }
 }
 
 struct Sequencer<'a> {
@@ -89,29 +58,29 @@ struct Sequencer<'a> {
 }
 
 impl Sequencer<'_> {
-    fn stages(&mut self, scope: Option<Id>) -> Vec<Stage> {
-        self.by_scope.remove(&scope).into_iter().flatten().map(|cluster| self.stage(cluster)).collect()
+    fn tasks(&mut self, scope: Option<Id>) -> Vec<Task> {
+        self.by_scope.remove(&scope).into_iter().flatten().map(|cluster| self.task(cluster)).collect()
     }
 
-    fn stage(&mut self, cluster: Cluster) -> Stage {
+    fn task(&mut self, cluster: Cluster) -> Task {
         let last = cluster.members[0];
         match self.program[last].op {
-            Op::Routine(Routine::Blocked(blocked)) => Stage::Panels(Panels {
+            Op::Routine(Routine::Blocked(blocked)) => Task::Panels(Panels {
                 blocked,
                 ty: self.program[self.program[last].operands[0]].ty.clone(),
                 buffers: self.storage.in_place[&last].clone(),
                 id: last,
             }),
             Op::Loop { steps, exits, .. } if self.loops.is_launched(self.program, last) => {
-                let (mask, body) = (&self.program[last].ty, self.stages(Some(last)));
+                let (mask, body) = (&self.program[last].ty, self.tasks(Some(last)));
                 let idles = exits
                     && matches!(self.target, Target::Cuda { .. })
                     && mask.typical_systems() <= LONGEST_MASK
-                    && body.iter().all(|stage| matches!(stage, Stage::Launch(_)));
+                    && body.iter().all(|task| matches!(task, Task::Launch(_)));
                 let (idles, states) = (idles.then(|| mask.bytes()), self.storage.carried(self.program, last));
-                Stage::Loop(Loop { steps, exits, idles, states, body })
+                Task::Loop(Loop { steps, exits, idles, states, body })
             }
-            _ => Stage::Launch(Box::new(group::extract(
+            _ => Task::Launch(Box::new(group::extract(
                 self.program,
                 self.loops,
                 self.target,

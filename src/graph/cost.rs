@@ -1,10 +1,10 @@
 //! The arithmetic of each operation. The rewriter minimises what a plan then reports.
 
-use super::{Binary, Core, Method, Op, Routine, Ty, Unary};
+use super::{Binary, Core, Method, Op, Routine, Unary};
 
 /// The floating-point operations for one system of the result. Comparisons and moves are free.
 pub fn flops(op: &Op, result: Core, operands: &[Core]) -> u64 {
-    if !matches!(result.ty, Ty::F32 | Ty::F64) {
+    if !result.ty.is_real() {
         return 0;
     }
     match *op {

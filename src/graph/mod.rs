@@ -8,7 +8,6 @@
 
 mod capture;
 pub mod cost;
-mod cut;
 mod data;
 mod describe;
 mod elements;
@@ -19,17 +18,15 @@ mod method;
 mod node;
 mod op;
 mod program;
-mod scale;
+mod restride;
 mod scopes;
 pub mod sparse;
 mod strided;
-mod subbatch;
 mod types;
 mod verify;
 mod walk;
 
 pub use capture::{Bindings, capture};
-pub use cut::Cutter;
 pub use data::{Data, Home, HostData, Leaf};
 pub use describe::{Access, Batching, Stage};
 pub use facts::{Facts, Structure};
@@ -37,10 +34,8 @@ pub use method::{Algorithm, Method};
 pub use node::{Node, Payload};
 pub use op::{Input, Op};
 pub use program::{Id, Program, Term, Writer};
-pub use scale::{SMALL, Sharing};
 pub use scopes::Scopes;
 pub use strided::Strided;
-pub use subbatch::Subbatch;
 pub use types::{Batch, Extent, MAX_AXES, MAX_SIDE, Size, Type};
 pub use walk::{fold, substitute, unkeyed};
 

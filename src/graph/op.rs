@@ -1,5 +1,7 @@
 //! The operations. One language serves from the DSL to the kernels, and `describe.rs` says which stage uses which.
 
+use fusemat_codegen::algorithms::blocked::Blocked;
+
 use super::{Band, Batch, Binary, Core, Extent, Facts, Method, Routine, Strided, Structure, Ty, Type, Unary};
 
 /// A stored value that a program reads.
@@ -202,6 +204,11 @@ impl Op {
     /// The operation itself, whoever does it.
     pub fn bare(&self) -> &Op {
         if let Op::Library(op) = self { op } else { self }
+    }
+
+    /// The factorisation, if it is one that is a sequence of kernels.
+    pub fn blocked(&self) -> Option<Blocked> {
+        if let Op::Routine(Routine::Blocked(blocked)) = *self { Some(blocked) } else { None }
     }
 
     /// The extents that the operation itself holds.

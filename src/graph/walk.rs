@@ -54,7 +54,7 @@ pub fn substitute(
 
 impl Node {
     /// The node with another operation or other operands, and its label.
-    pub(super) fn rebuilt(self: &Arc<Node>, op: Op, operands: Vec<Arc<Node>>) -> Result<Arc<Node>> {
+    pub fn rebuilt(self: &Arc<Node>, op: Op, operands: Vec<Arc<Node>>) -> Result<Arc<Node>> {
         if op == self.op && operands.iter().zip(&self.operands).all(|(new, old)| Arc::ptr_eq(new, old)) {
             return Ok(self.clone());
         }

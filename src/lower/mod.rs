@@ -19,12 +19,12 @@ mod whole;
 use fusemat_codegen::Schedule;
 use fusemat_codegen::algorithms::Matrix;
 use fusemat_codegen::ir::Counter;
-use fusemat_codegen::ir::team::{Buffer, Expr, Idle, Kernel};
+use fusemat_codegen::ir::team::{BufferDecl, Expr, Idle, Kernel};
 
-pub use split::{Split, parts};
 pub use tiles::Tiling;
 
 use crate::graph::{Batch, BatchClass, Extent, Op, Program, Scopes, Size, Strided, Ty};
+use crate::teams::Split;
 use signature::{AlongAxis, Signature};
 
 /// One kernel's work. It mentions nothing outside itself, so equal groups share a kernel.
@@ -79,7 +79,7 @@ impl Lowered {
         let signature = &mut self.kernel.signature;
         self.kernel.idle =
             Some(Idle { active: signature.buffers.len(), systems: self.sizes.len(), next: *next });
-        signature.buffers.push(Buffer { name: "active".into(), ty: Ty::Bool, written: false });
+        signature.buffers.push(BufferDecl { name: "active".into(), ty: Ty::Bool, written: false });
         signature.sizes.push("loop_systems".into());
         self.sizes.push(vec![systems.clone()]);
     }

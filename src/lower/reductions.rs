@@ -4,7 +4,8 @@ use fusemat_codegen::ir::Builder;
 use fusemat_codegen::ir::team::Expr;
 
 use super::{Lowering, Value};
-use crate::graph::{Id, Op, SMALL};
+use crate::graph::{Id, Op};
+use crate::teams::SMALL;
 
 /// The most reductions in one pass, each of which takes registers.
 const MOST_TOGETHER: usize = 4;

@@ -1,7 +1,7 @@
 //! A kernel's arguments, and the windows through which one system sees its buffers.
 
 use fusemat_codegen::algorithms::Matrix;
-use fusemat_codegen::ir::team::{Array, Buffer, SYSTEM, Window};
+use fusemat_codegen::ir::team::{Array, BufferDecl, SYSTEM, Window};
 use fusemat_codegen::ir::{Builder, Index};
 
 use super::Group;
@@ -45,7 +45,7 @@ impl<'a> Signature<'a> {
             match &term.op {
                 Op::Input(input) if input.slot == signature.buffers.len() => {
                     let name = stem(program, id).map_or(format!("in{}", input.slot), |stem| stem + "_in");
-                    signature.buffers.push(Buffer { name, ty: term.ty.core.ty, written: false });
+                    signature.buffers.push(BufferDecl { name, ty: term.ty.core.ty, written: false });
                 }
                 Op::Constant { ty, .. } => signature.constants.push(*ty),
                 Op::Routine(routine) => steps.push(routine.name().to_string()),
@@ -65,7 +65,7 @@ impl<'a> Signature<'a> {
             let ty = program[*id].ty.core.ty;
             let stem = stem(program, *id).or((ty == Ty::Status).then(|| "status".into()));
             let name = stem.map_or(format!("out{position}"), |stem| stem + "_out");
-            signature.buffers.push(Buffer { name, ty, written: true });
+            signature.buffers.push(BufferDecl { name, ty, written: true });
         }
         steps.dedup();
         steps.truncate(3);

@@ -3,20 +3,14 @@
 //! Every team first redoes the small work, such as folding partial sums into a step length. Then one pass over
 //! its rows computes all the long outputs and feeds all the reductions, so each operand is read once.
 
-use fusemat_codegen::Target;
 use fusemat_codegen::algorithms::Matrix;
 use fusemat_codegen::ir::team::{Array, Expr, PART, Var};
 use fusemat_codegen::ir::{Builder, Index};
 
 use super::{Lowering, Value};
-use crate::graph::{Binary, Core, Id, Op, Sharing, Size};
+use crate::graph::{Binary, Core, Id, Op, Size};
+use crate::teams::{Sharing, Split};
 
-/// The least that is worth a team.
-const PART_ENTRIES: usize = 4096;
-/// While a GPU has idle multiprocessors, a team is worth as little as an entry for each of its threads.
-const IDLE_PART_ENTRIES: usize = 256;
-/// About as many as a large GPU has: an A100 has 108, and an H100 132.
-const MULTIPROCESSORS: u64 = 128;
 /// Up to this many entries of xᵀ·y are summed in registers.
 const REGISTER_SUMS: usize = 32;
 /// Rows go in blocks of about this many entries when a second loop reads them again, so that a cache holds them.
@@ -25,24 +19,6 @@ const BLOCK_ENTRIES: usize = 1 << 15;
 /// A CPU's prefetcher follows this many rows at once at full speed, and 64 at half of it.
 const FOLLOWED_ROWS: usize = 8;
 const MOST_BLOCK_ROWS: usize = 1024;
-
-/// How a kernel's rows are dealt out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Split {
-    pub rows: usize,
-    pub parts: usize,
-}
-
-/// How many teams share a value in a batch of so many `systems`. Every reader of a reduction folds this many numbers, so it is no more than
-/// fills the machine, and a power of two so that few kernels differ by it.
-pub fn parts(core: Core, systems: u64, target: Target) -> usize {
-    let (most, idle) = match target {
-        Target::Cpu { .. } => (64, 0),
-        Target::Cuda { .. } => (512, (MULTIPROCESSORS / systems.max(1)) as usize),
-    };
-    let worth = (core.stored() / PART_ENTRIES).max(idle.min(core.stored() / IDLE_PART_ENTRIES));
-    1 << worth.min(core.rows).clamp(1, most).ilog2()
-}
 
 /// One output of the pass over the rows.
 enum Sink {

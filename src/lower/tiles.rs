@@ -8,7 +8,8 @@ use fusemat_codegen::ir::team::{Array, Expr, PART};
 use fusemat_codegen::ir::{Builder, Index};
 
 use super::{Group, Lowering, Value};
-use crate::graph::{Binary, Core, Id, Op, Sharing, Size};
+use crate::graph::{Binary, Core, Id, Op, Size};
+use crate::teams::Sharing;
 
 /// A product with fewer entries is left to one team, which can keep all of it on chip.
 const FEWEST_ENTRIES: usize = 4 * SIDE * SIDE;

@@ -1,6 +1,6 @@
 //! A step that calls precompiled routines on the CPU, in place of a generated kernel.
 
-use super::steps::traffic;
+use super::traffic::traffic;
 use crate::fuse::{Boundary, Buffer, BufferId};
 use crate::graph::{Id, Op, Size};
 use crate::lower::Group;

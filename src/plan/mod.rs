@@ -5,10 +5,12 @@
 
 mod call;
 mod explain;
+mod generate;
 mod panels;
 mod public;
 mod schedules;
 mod steps;
+mod traffic;
 mod view;
 
 pub use call::LibraryCall;
@@ -76,7 +78,7 @@ pub fn plan(program: &Arc<Program>, options: Options, schedules: &Schedules) -> 
     rewritten.program = rewritten.program.verified("recurrences", Stage::Rewritten);
     let expanded = expand(&rewritten.program, options.target, options.thresholds);
     let fused = fuse(&expanded.program, options.target, options.fusion);
-    let steps = steps::generate(fused.stages, &fused.outputs, options.target, schedules);
+    let steps = generate::generate(fused.tasks, &fused.outputs, options.target, schedules);
     Blueprint {
         options,
         written: program.clone(),

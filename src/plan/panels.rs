@@ -1,33 +1,15 @@
 //! A blocked factorisation as steps: a counted loop with no state, whose kernels are told its counter.
 
-use std::iter::once;
 use std::sync::Arc;
 
 use fusemat_codegen::Target;
 use fusemat_codegen::algorithms::blocked::{Blocked, Pass, Work};
 use sha2::{Digest, Sha256};
 
-use super::steps::{Generated, Launch, Step};
+use super::steps::{ByPanel, Generated, Launch, Step};
 use crate::fuse::{Boundary, Loop, Panels};
-use crate::graph::{Core, Extent, Facts, Input, Op, Routine, Size, Strided, Writer};
+use crate::graph::{Extent, Facts, Input, Op, Routine, Size, Strided, Writer};
 use crate::lower::Group;
-
-/// How a kernel's launch depends on the panel that it is for.
-pub struct ByPanel {
-    matrix: Core,
-    work: fn(Core, usize) -> Work,
-    /// Whether it is told how many teams share a system.
-    is_shared: bool,
-    /// Its traffic for one system, over all the panels.
-    pub(super) bytes: u64,
-}
-
-impl ByPanel {
-    /// The kernel's further integer arguments.
-    pub(super) fn arguments(&self, panel: i64) -> impl Iterator<Item = i64> {
-        once(panel).chain(self.is_shared.then(|| (self.work)(self.matrix, panel as usize).teams as i64))
-    }
-}
 
 pub(super) fn generate(panels: Panels, target: Target) -> Step {
     let (matrix, group) = (panels.ty.core, Arc::new(group(&panels)));

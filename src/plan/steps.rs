@@ -1,18 +1,17 @@
 //! What a runtime does to carry out a plan: generated kernels, launched over numbered buffers.
 
+use std::iter::once;
 use std::sync::Arc;
 
-use fusemat_codegen::{Code, Target};
-use rustc_hash::{FxHashMap, FxHashSet};
-use sha2::{Digest, Sha256};
+use fusemat_codegen::Code;
+use fusemat_codegen::algorithms::blocked::Work;
 use smallvec::SmallVec;
 
 use super::LibraryCall;
-use super::panels::{self, ByPanel};
-use super::schedules::{self, Schedules};
-use crate::fuse::{self, Boundary, BufferId, Carried, Loop, Stage};
-use crate::graph::{Id, Op, Size};
-use crate::lower::{Group, Idling, Tiling, lower};
+use super::traffic::traffic;
+use crate::fuse::{self, Boundary, BufferId, Loop};
+use crate::graph::{Core, Id, Size};
+use crate::lower::Group;
 
 /// A kernel, shared by all the launches whose groups are equal.
 pub struct Generated {
@@ -30,6 +29,23 @@ pub struct Generated {
     pub rereads: Vec<Size>,
     /// Set for a pass of a blocked factorisation, whose arithmetic and traffic are those of all the panels.
     pub by_panel: Option<ByPanel>,
+}
+
+/// How a kernel's launch depends on the panel that it is for.
+pub struct ByPanel {
+    pub(super) matrix: Core,
+    pub(super) work: fn(Core, usize) -> Work,
+    /// Whether it is told how many teams share a system.
+    pub(super) is_shared: bool,
+    /// Its traffic for one system, over all the panels.
+    pub(super) bytes: u64,
+}
+
+impl ByPanel {
+    /// The kernel's further integer arguments.
+    fn arguments(&self, panel: i64) -> impl Iterator<Item = i64> {
+        once(panel).chain(self.is_shared.then(|| (self.work)(self.matrix, panel as usize).teams as i64))
+    }
 }
 
 /// One run of a kernel.
@@ -52,114 +68,6 @@ pub enum Step {
     Loop(Loop<Step>),
     /// No later step needs this buffer.
     Release(BufferId),
-}
-
-pub(super) fn generate(
-    stages: Vec<Stage>,
-    results: &[BufferId],
-    target: Target,
-    schedules: &Schedules,
-) -> Vec<Step> {
-    Generator { target, schedules, kernels: FxHashMap::default(), needed: results.iter().copied().collect() }
-        .steps(stages, None)
-}
-
-/// Works back from the end, so that the first use that it meets of a buffer is the last.
-struct Generator<'a> {
-    target: Target,
-    schedules: &'a Schedules,
-    kernels: FxHashMap<(Arc<Group>, Option<Idling>), Arc<Generated>>,
-    needed: FxHashSet<BufferId>,
-}
-
-impl Generator<'_> {
-    /// If the stages are the body of a loop that idles, `mask` is its first state and that one's length.
-    fn steps(&mut self, stages: Vec<Stage>, mask: Option<(Carried, &Size)>) -> Vec<Step> {
-        let mut steps = Vec::new();
-        for stage in stages.into_iter().rev() {
-            let (read, written) = touched(&stage);
-            steps.extend(
-                read.into_iter()
-                    .chain(written)
-                    .filter(|buffer| self.needed.insert(*buffer))
-                    .map(Step::Release),
-            );
-            steps.push(match stage {
-                Stage::Launch(launch) if launch.group.program.has(|op| matches!(op, Op::Library(_))) => {
-                    let fuse::Launch { group, members, buffers, boundary, .. } = *launch;
-                    Step::Call(Arc::new(LibraryCall { group, buffers, members, boundary }))
-                }
-                Stage::Launch(launch) => {
-                    let fuse::Launch { group, members, buffers, constants, boundary } = *launch;
-                    let idling = mask.map(|(mask, systems)| Idling {
-                        systems: systems.clone(),
-                        next: buffers
-                            .iter()
-                            .rposition(|buffer| *buffer == mask.next)
-                            .filter(|position| position + group.destinations.len() >= buffers.len()),
-                    });
-                    let known = self.kernels.entry((Arc::new(group), idling));
-                    let kernel = known
-                        .or_insert_with_key(|(group, idling)| {
-                            Arc::new(kernel(group, idling.as_ref(), self.target, self.schedules))
-                        })
-                        .clone();
-                    let mask = mask.map(|(mask, _)| mask.current);
-                    Step::Launch(Launch { kernel, buffers, mask, constants, members, boundary })
-                }
-                Stage::Loop(Loop { steps, exits, idles, states, body }) => {
-                    self.needed.extend(states.iter().map(|state| state.next));
-                    let body = self.steps(body, states.first().copied().zip(idles.as_ref()));
-                    Step::Loop(Loop { steps, exits, idles, states, body })
-                }
-                Stage::Panels(panels) => panels::generate(panels, self.target),
-            });
-        }
-        steps.reverse();
-        steps
-    }
-}
-
-/// The buffers that a stage needs from outside, and those that it leaves.
-fn touched(stage: &Stage) -> (Vec<BufferId>, Vec<BufferId>) {
-    match stage {
-        Stage::Launch(launch) => {
-            let (read, written) =
-                launch.buffers.split_at(launch.buffers.len() - launch.group.destinations.len());
-            (read.to_vec(), written.to_vec())
-        }
-        Stage::Panels(panels) => (panels.buffers[..1].to_vec(), panels.buffers[1..].to_vec()),
-        Stage::Loop(Loop { states, body, .. }) => {
-            let current: Vec<BufferId> = states.iter().map(|state| state.current).collect();
-            let (read, written): (Vec<_>, Vec<_>) = body.iter().map(touched).unzip();
-            let inner: FxHashSet<BufferId> = written.concat().into_iter().chain(current.clone()).collect();
-            let outer = read.concat().into_iter().filter(|buffer| !inner.contains(buffer));
-            (outer.chain(states.iter().map(|state| state.initial)).collect(), current)
-        }
-    }
-}
-
-fn kernel(group: &Arc<Group>, idling: Option<&Idling>, target: Target, schedules: &Schedules) -> Generated {
-    let key = schedules::key(group);
-    let asked = schedules.get(&key).cloned().unwrap_or_default();
-    let tiling = matches!(target, Target::Cuda { .. }).then(|| Tiling::of(group)).flatten();
-    let mut sizes = Vec::new();
-    let code = fusemat_codegen::generate(target, group.class(), &asked, |schedule| {
-        let mut lowered = lower(group, tiling.as_ref(), schedule);
-        idling.into_iter().for_each(|idling| lowered.idle(idling));
-        sizes = lowered.sizes;
-        lowered.kernel
-    });
-    let (program, scopes) = (&group.program, group.program.scopes());
-    let of_term = |id: Id| {
-        scopes
-            .steps(program, id)
-            .fold(Size::new(program.flops(id).min(i64::MAX as u64) as i64), |flops, steps| flops * steps)
-    };
-    let flops = Size::sum((0..program.terms.len()).map(|id| of_term(id) * group.repeats()));
-    let rereads = tiling.map_or(Vec::new(), |tiling| tiling.rereads(group));
-    let digest = Sha256::digest(&code.source).into();
-    Generated { digest, key, code, sizes, group: group.clone(), flops, rereads, by_panel: None }
 }
 
 impl Generated {
@@ -189,17 +97,4 @@ impl Launch {
         let moved = traffic(&self.kernel.group, &self.buffers, buffers, extents).saturating_add(scratch);
         rereads.fold(moved, |sum, bytes| sum.saturating_add(bytes as u64))
     }
-}
-
-/// All that a group writes to its `own` buffers, and what it reads from them, once however many systems read it.
-pub(super) fn traffic(group: &Group, own: &[BufferId], buffers: &[fuse::Buffer], extents: &[usize]) -> u64 {
-    let mut seen = vec![0i64; own.len()];
-    seen[own.len() - group.destinations.len()..].fill(i64::MAX);
-    for term in &group.program.terms {
-        if let Op::Input(input) = &term.op {
-            seen[input.slot] = seen[input.slot].saturating_add(input.ty.bytes().eval(extents));
-        }
-    }
-    let moved = own.iter().zip(seen).map(|(buffer, seen)| buffers[*buffer].bytes.eval(extents).min(seen));
-    moved.fold(0, |sum, bytes| sum.saturating_add(bytes as u64))
 }

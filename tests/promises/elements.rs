@@ -3,8 +3,8 @@
 use fusemat::ndarray::Array;
 use fusemat::{Columns, ErrorKind, Matrix, Operand, Outputs, Scalar, State, Vector};
 
-use crate::repeated::BATCHES;
 use crate::common::everywhere;
+use crate::repeated::BATCHES;
 
 fn retag<L, O: Operand<L>, C: Columns>(operand: O) -> C {
     C::from_value(operand.into_value())

@@ -10,7 +10,7 @@ use std::{error, fmt};
 use anyhow::Result;
 use cudarc::driver::{CudaContext, result, sys};
 
-use crate::measure::Contender;
+use crate::contender::Contender;
 use crate::nvml::Board;
 use crate::record::MISSING;
 

@@ -4,11 +4,13 @@
 //! its own, since a kernel's fault spoils its process's context. So a crash or a hang costs just that step.
 
 mod child;
+mod contender;
 mod gpu;
 mod machine;
 mod measure;
 mod nvml;
 mod parts;
+mod problem;
 mod programs;
 mod record;
 mod report;

@@ -8,10 +8,12 @@ use anyhow::{Context, Result, bail, ensure};
 use fusemat::ndarray::{Array1, ArrayViewD, Axis};
 use fusemat::{Device, Matrix, Scalar};
 
+use crate::contender::Contender;
 use crate::gpu::{Gpu, Missing};
+use crate::problem::{Batch, Dense};
 use crate::record::{COPY, FAILED, OURS, Record};
 use crate::vendor::Bench;
-use crate::workloads::{Batch, Dense, FAMILIES, INPUT_BYTES, Row};
+use crate::workloads::{FAMILIES, INPUT_BYTES, Row};
 
 /// The job that times copies.
 pub const TRANSFERS: &str = "transfers";
@@ -27,24 +29,6 @@ const ROUNDS: usize = 3;
 const TURN_SECONDS: f64 = 0.02;
 const MOST_RUNS_A_TURN: usize = 50;
 const REHEARSED: &str = "right";
-
-pub type Work<'a> = Box<dyn Fn() -> Result<()> + 'a>;
-/// Gives one system's outputs, as the formula orders them.
-pub type Answer<'a> = Box<dyn Fn(usize) -> Result<Vec<Dense>> + 'a>;
-
-/// One way to compute a row, with its data on the GPU.
-pub struct Contender<'a> {
-    /// Restores the inputs that `run` overwrites. Neither its time nor its energy is counted.
-    pub reset: Option<Work<'a>>,
-    pub run: Work<'a>,
-    pub answer: Answer<'a>,
-}
-
-impl Contender<'_> {
-    pub fn reset(&self) -> Result<()> {
-        self.reset.as_ref().map_or(Ok(()), |reset| reset())
-    }
-}
 
 pub fn open(rehearse: bool) -> Result<Device> {
     Ok(if rehearse { Device::simulator() } else { Device::cuda(0)? })
@@ -87,7 +71,7 @@ pub fn work(job: &str, rehearse: bool) -> Result<()> {
         _ => {
             let row = rows(rehearse).find(|row| row.to_string() == job).context("there is no such row")?;
             let inputs = row.inputs();
-            let bench = gpu.map(|gpu| Bench::new(gpu, row, &inputs));
+            let bench = gpu.map(|gpu| Bench::new(gpu, row.systems, row.n, &inputs));
             let peer =
                 |peer| bench.as_ref().ok_or(Missing("a GPU").into()).and_then(|bench| bench.contender(peer));
             let peers = row.family.peers.iter().map(|(name, set_up)| (*name, peer(*set_up)));

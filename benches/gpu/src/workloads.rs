@@ -3,15 +3,13 @@
 use std::fmt;
 
 use fastrand::Rng;
-use fusemat::ndarray::{ArcArray, Array3, Axis, Ix3};
+use fusemat::ndarray::{Array3, Axis};
 use fusemat::{Matrix, Scalar, Structure, Vector, krylov};
 
+use crate::problem::{
+    BICG_STEPS, BICG_TOLERANCE, Batch, Dense, Pattern, RIDGE_SHIFT, STEP_LENGTH, signed_logarithm,
+};
 use crate::vendor::{Peer, dense, sparse, vectors};
-
-/// One system's operand.
-pub type Dense = nalgebra::DMatrix<f64>;
-/// One operand of every system. A vector is a column.
-pub type Batch = ArcArray<f64, Ix3>;
 
 /// More than any GPU's cache holds.
 pub const INPUT_BYTES: usize = 256 << 20;
@@ -20,11 +18,6 @@ const DISTINCT_BYTES: usize = 16 << 20;
 /// Odd, so that the last block is ragged.
 const REHEARSAL_SYSTEMS: usize = 37;
 const LU_SYSTEMS: usize = 4096;
-
-pub const RIDGE_SHIFT: f64 = 0.1;
-pub const STEP_LENGTH: f64 = 0.3;
-pub const BICG_TOLERANCE: f64 = 1e-10;
-pub const BICG_STEPS: usize = 200;
 
 /// Rows that differ only in size.
 pub struct Family {
@@ -327,25 +320,6 @@ impl fmt::Display for Row {
     }
 }
 
-/// Where the entries of a CSR matrix lie.
-pub struct Pattern {
-    pub starts: Vec<usize>,
-    pub columns: Vec<usize>,
-}
-
-impl Pattern {
-    /// The five-point stencil on a square grid.
-    pub fn grid(side: usize) -> Pattern {
-        let (mut starts, mut columns) = (vec![0], Vec::new());
-        for (i, j) in (0..side).flat_map(|i| (0..side).map(move |j| (i, j))) {
-            let around = [(i.wrapping_sub(1), j), (i, j.wrapping_sub(1)), (i, j), (i, j + 1), (i + 1, j)];
-            columns.extend(around.iter().filter(|(i, j)| *i < side && *j < side).map(|(i, j)| i * side + j));
-            starts.push(columns.len());
-        }
-        Pattern { starts, columns }
-    }
-}
-
 fn random(rng: &mut Rng, rows: usize, cols: usize) -> Dense {
     Dense::from_fn(rows, cols, |_, _| 2.0 * rng.f64() - 1.0)
 }
@@ -365,13 +339,6 @@ fn vector(batch: &Batch) -> Vector<f64> {
 
 fn entry(scalar: &Scalar<f64>) -> Matrix<f64> {
     Matrix::from_scalars(&[&[scalar]])
-}
-
-/// The sign and the logarithm of a determinant, from U's diagonal and the sign of the row swaps.
-pub fn signed_logarithm(swaps: f64, u: &Dense) -> (f64, f64) {
-    u.diagonal()
-        .iter()
-        .fold((swaps, 0.0), |(sign, log), pivot| (sign * pivot.signum(), log + pivot.abs().ln()))
 }
 
 fn distance(got: &Dense, expected: &Dense) -> f64 {

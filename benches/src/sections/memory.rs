@@ -9,7 +9,7 @@ use fusemat::ndarray::{Array, ArrayD};
 use fusemat::{Device, Matrix, Vector};
 use tempfile::NamedTempFile;
 
-use super::overhead::{convection, limited, tiny};
+use super::probes::{convection, limited, tiny};
 use crate::data::{needing_pivots, random, symmetric, systems};
 use crate::page::Part;
 use crate::race::seconds;

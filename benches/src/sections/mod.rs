@@ -2,6 +2,7 @@
 
 pub mod memory;
 pub mod overhead;
+mod probes;
 mod schedules;
 mod sweeps;
 mod table;

@@ -5,18 +5,13 @@
 
 use super::Matrix;
 use crate::ir::team::{Expr, Var};
-use crate::ir::{Binary, Builder, Ty, Unary};
+use crate::ir::{Binary, Builder, Unary};
 
 /// A product whose mantissa lies within a factor √radix of 1, unless it is zero or not finite.
 #[derive(Clone, Copy)]
 pub(super) struct Product {
     mantissa: Var,
     exponent: Var,
-}
-
-/// About two thirds of the range of exponents: one step reaches any number, and two mantissas multiply safely.
-fn radix(ty: Ty) -> f64 {
-    2f64.powi(if ty == Ty::F32 { 84 } else { 680 })
 }
 
 impl Product {
@@ -40,7 +35,7 @@ impl Product {
 
     /// Moves a factor of the radix between `x` and the exponent, if that brings `x` nearer to 1.
     fn normalise(self, b: &mut Builder, x: Var) {
-        let radix = radix(x.ty);
+        let radix = x.ty.limits().radix;
         let large = b.var("large", x.get().abs().gt(radix.sqrt()));
         let small = b.var("small", x.get().abs().lt(radix.sqrt().recip()));
         let pick = |if_large, if_small, otherwise| {
@@ -56,7 +51,8 @@ impl Product {
     /// The product as one number. Three steps take any mantissa out of range, so no more are needed.
     pub(super) fn value(self) -> Expr {
         let (ty, exponent) = (self.mantissa.ty, self.exponent.get());
-        let [up, down] = [radix(ty), radix(ty).recip()].map(|factor| Expr::literal(ty, factor));
+        let [up, down] =
+            [ty.limits().radix, ty.limits().radix.recip()].map(|factor| Expr::literal(ty, factor));
         [0.0, 1.0, 2.0].into_iter().fold(self.mantissa.get(), |value, done: f64| {
             let unless_up = exponent.clone().lt(-done).select(down.clone(), 1.0);
             value * exponent.clone().gt(done).select(up.clone(), unless_up)
@@ -71,6 +67,6 @@ impl Product {
     }
 
     pub(super) fn log_abs(self) -> Expr {
-        self.mantissa.get().abs().unary(Unary::Ln) + self.exponent * radix(self.mantissa.ty).ln()
+        self.mantissa.get().abs().unary(Unary::Ln) + self.exponent * self.mantissa.ty.limits().radix.ln()
     }
 }

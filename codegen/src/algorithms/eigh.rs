@@ -22,7 +22,7 @@ pub(super) fn decompose(b: &mut Builder, a: Array, w: Array, vt: Option<Matrix>)
     });
     let status = jacobi::status_of(b, largest);
     // As high as leaves room for a sum of all the entries, so that small eigenvalues stay clear of underflow.
-    let target = 2f64.powi(if a.ty == Ty::F32 { 90 } else { 980 });
+    let target = a.ty.limits().sum_ceiling;
     let scale = b.var("scale", unless_failed(status, jacobi::scale_to(target, largest.get())));
     b.parallel("i", 0..n, |b, i| b.parallel("j", (0, i + 1), |b, j| b.store(a, i, j, a.at(i, j) * scale)));
     vt.inspect(|vt| vt.set_identity(b, unless_failed(status, Expr::literal(a.ty, 1.0))));
@@ -57,7 +57,7 @@ fn off_diagonal(b: &mut Builder, a: Array) -> Var {
     let remains = b.var("remains", Expr::literal(Ty::Bool, 0.0));
     b.parallel("i", 0..a.rows, |b, i| {
         b.parallel("j", (0, i), |b, j| {
-            let matters = block(b, a, &j.into(), &i.into()).normalised(b).exceeds(a.ty.epsilon());
+            let matters = block(b, a, &j.into(), &i.into()).normalised(b).exceeds(a.ty.limits().epsilon);
             b.fold(remains, Binary::Or, matters);
         });
     });
@@ -70,7 +70,7 @@ fn turn_diagonal(b: &mut Builder, a: Array, round: Round, active: Var, rotations
         let (p, q) = (round.first(k), round.first(k) + 1);
         let block = block(b, a, &p, &q);
         let normalised = block.normalised(b);
-        let needed = b.var("needed", normalised.exceeds(a.ty.epsilon()));
+        let needed = b.var("needed", normalised.exceeds(a.ty.limits().epsilon));
         let (rotation, tangent) = normalised.diagonalise(b, needed);
         let shift = b.var("shift", tangent * block.gamma);
         let Rotation { cos, sin } = rotation.exchanging(b, active);

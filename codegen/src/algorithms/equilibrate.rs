@@ -18,9 +18,9 @@ const MOST_SWEEPS: usize = 256;
 pub(super) fn row_scales(b: &mut Builder, a: Matrix, scales: Array) {
     b.comment("Equilibration: raise the columns that are small beside their rows' sums");
     let Core { ty, rows: n, .. } = a.core;
-    let (sum, tiny) = (|| (Binary::Add, Expr::literal(ty, 0.0)), ty.min_positive());
+    let (sum, tiny) = (|| (Binary::Add, Expr::literal(ty, 0.0)), ty.limits().min_positive);
     // No scaled entry then underflows unless it is below the rounding of its row.
-    let most = ty.epsilon() / tiny;
+    let most = ty.limits().epsilon / tiny;
     let (weights, inverses) = (b.local("weights", ty, n, 1), b.local("inverses", ty, n, 1));
     [weights, inverses].into_iter().for_each(|array| b.fill(array, |_, _, _| Expr::literal(ty, 1.0)));
     // The first scales keep the weighted sums in range.

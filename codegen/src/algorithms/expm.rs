@@ -22,13 +22,8 @@ const BALANCED_NORM: f64 = 256.0;
 /// A sweep takes about the square root of an imbalance. To stop early costs only squarings.
 const MOST_SWEEPS: usize = 24;
 
-/// The degree of the approximant, which is odd, and the largest norm at which its error is below rounding.
-fn approximant(ty: Ty) -> (usize, f64) {
-    if ty == Ty::F32 { (5, 1.88) } else { (9, 2.09) }
-}
-
 pub(super) fn flops(a: Core) -> u64 {
-    let products = approximant(a.ty).0.div_ceil(2) + TYPICAL_SQUARINGS;
+    let products = a.ty.limits().pade.0.div_ceil(2) + TYPICAL_SQUARINGS;
     let solve = lu::factor_flops(a).saturating_add(triangular::flops(a, a.cols as u64));
     solve.saturating_add((2.0 * products as f64 * (a.rows as f64).powi(3)) as u64)
 }
@@ -68,7 +63,7 @@ fn balance(b: &mut Builder, a: Array, norm: Var) -> Array {
     b.comment("Balancing");
     let (n, ty) = (a.rows, a.ty);
     // The ratio of any two entries of D must be finite.
-    let limit = ty.min_positive().sqrt().recip();
+    let limit = ty.limits().min_positive.sqrt().recip();
     let (d, factors) = (b.local("d", ty, n, 1), b.local("factors", ty, n, 1));
     b.fill(d, |_, _, _| Expr::literal(ty, 1.0));
     let active = b.var("active", norm.get().gt(BALANCED_NORM * HEADROOM) & norm.get().is_finite());
@@ -100,7 +95,7 @@ fn balance(b: &mut Builder, a: Array, norm: Var) -> Array {
 /// Halves `a` until the approximant is accurate for a norm of `size`, and gives the number of halvings.
 fn halve(b: &mut Builder, a: Array, size: Var, status: Var) -> Var {
     b.comment("Scaling");
-    let (number, bound) = (|value| Expr::literal(a.ty, value), approximant(a.ty).1 * HEADROOM);
+    let (number, bound) = (|value| Expr::literal(a.ty, value), a.ty.limits().pade.1 * HEADROOM);
     let (scale, halvings) =
         (b.var("scale", unless_failed(status, number(1.0))), b.var("halvings", number(0.0)));
     let large = b.var("large", (size * scale).gt(bound));
@@ -121,7 +116,7 @@ fn pade(b: &mut Builder, schedule: &Schedule, a: Matrix) -> Array {
     let multiply = |b: &mut Builder, to: Array, sides: [Array; 2]| {
         b.fill(to, |b, i, j| plus_product(b, Expr::literal(ty, 0.0), sides, (i, j)));
     };
-    let c = coefficients(approximant(ty).0);
+    let c = coefficients(ty.limits().pade.0);
     multiply(b, square, [x, x]);
     let mut powers = vec![square];
     while 2 * powers.len() + 2 < c.len() {

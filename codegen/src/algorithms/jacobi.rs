@@ -21,7 +21,7 @@ pub(super) fn status_of(b: &mut Builder, largest: Var) -> Var {
 
 /// The power of two that brings `magnitude` to between 2 and 4 times `target`, or as near as one can that is normal.
 pub(super) fn scale_to(target: f64, magnitude: Expr) -> Expr {
-    let least = 4.0 * target * magnitude.ty.min_positive();
+    let least = 4.0 * target * magnitude.ty.limits().min_positive;
     (magnitude + least).normaliser() * target
 }
 
@@ -48,7 +48,7 @@ impl Block {
 
 /// Below this, a square may have lost digits to underflow.
 fn underflow_floor(ty: Ty) -> f64 {
-    ty.min_positive() / ty.epsilon()
+    ty.limits().min_positive / ty.limits().epsilon
 }
 
 /// The result of [`Block::normalised`].

@@ -58,9 +58,9 @@ impl Divisor {
 
     pub(super) fn reciprocal(b: &mut Builder, pivot: Expr) -> Divisor {
         let pivot = b.var("pivot", pivot);
-        let subnormal = pivot.get().abs().lt(pivot.ty.min_positive());
+        let subnormal = pivot.get().abs().lt(pivot.ty.limits().min_positive);
         let scale =
-            b.var("scale", subnormal.select(Expr::literal(pivot.ty, pivot.ty.epsilon().recip()), 1.0));
+            b.var("scale", subnormal.select(Expr::literal(pivot.ty, pivot.ty.limits().epsilon.recip()), 1.0));
         Divisor::Reciprocal { scale, inverse: b.var("inverse", (pivot * scale).recip()) }
     }
 

@@ -8,7 +8,7 @@ use super::triangular::{Diagonal, Triangle, substitute};
 use super::{Core, Matrix};
 use crate::Schedule;
 use crate::ir::team::{Array, Expr, Var};
-use crate::ir::{Binary, Builder, Index, Ty};
+use crate::ir::{Binary, Builder, Index};
 
 /// The arithmetic of factoring `a`, and also of forming its Q if it is not wide.
 pub(super) fn flops(a: Core) -> u64 {
@@ -113,7 +113,7 @@ fn reflect(b: &mut Builder, (v, k, tau): (Matrix, Index, Expr), x: Matrix, first
 /// A power of two that lets numbers up to `largest` be squared and summed, and its reciprocal.
 fn scales_for_squares(b: &mut Builder, largest: Var) -> [Var; 2] {
     let ty = largest.ty;
-    let [edge, up] = if ty == Ty::F32 { [40, 86] } else { [400, 600] }.map(|power| 2f64.powi(power));
+    let (edge, up) = (ty.limits().square_edge, ty.limits().square_scale);
     [("scale", up), ("unscale", up.recip())].map(|(name, if_small)| {
         let unless_large = largest.get().lt(edge.recip()).select(Expr::literal(ty, if_small), 1.0);
         b.var(name, largest.get().gt(edge).select(Expr::literal(ty, if_small.recip()), unless_large))

@@ -71,7 +71,7 @@ fn turn_pair(
     active: Var,
     unsettled: Var,
 ) -> Rotation {
-    let (q, epsilon) = (&(p + 1), w.ty.epsilon());
+    let (q, epsilon) = (&(p + 1), w.ty.limits().epsilon);
     let [alpha, beta, gamma] = ["alpha", "beta", "gamma"].map(|name| b.var(name, Expr::literal(w.ty, 0.0)));
     b.parallel("j", 0..w.cols, |b, j| {
         let (x, y) = (b.var("x", w.at(p, j)), b.var("y", w.at(q, j)));
@@ -81,7 +81,7 @@ fn turn_pair(
     });
 
     // Rows that differ by more than this factor are turned as if they did not: the larger stays as it is.
-    let far = 2f64.powi(if w.ty == Ty::F32 { 40 } else { 200 });
+    let far = w.ty.limits().far;
     let (own, other) = (b.var("own", scales.at(p, 0)), b.var("other", scales.at(q, 0)));
     let exact = b.var("exact", own * other.get().exact_recip());
     let capped = b.var("capped", exact.get().lt(far).select(exact.get(), far));
@@ -112,7 +112,7 @@ fn turn_pair(
 
 /// The cosine that rounding leaves between two rows. Long sums are blocked, so it stops growing with their length.
 fn tolerance(w: Array) -> f64 {
-    (w.cols.min(1024) as f64).sqrt() * w.ty.epsilon()
+    (w.cols.min(1024) as f64).sqrt() * w.ty.limits().epsilon
 }
 
 /// Writes the directions of the rows of `w`, which are orthogonal and sorted, times `one`.

@@ -1,7 +1,7 @@
 //! Schedules that no default reaches, run on the interpreter.
 
 use super::{Core, Matrix, Routine};
-use crate::interpret::{self, Buffer};
+use crate::interpret::{self, Bytes};
 use crate::ir::team::{self, Stmt, Window};
 use crate::ir::{Builder, Ty};
 use crate::schedule::Formulation;
@@ -12,7 +12,7 @@ fn run(routine: Routine, schedule: &Schedule, operands: &[(Core, &[f64])]) -> Ve
     let mut b = Builder::default();
     let window = |b: &mut Builder, core: Core, written| {
         let buffer = b.kernel.signature.buffers.len();
-        b.kernel.signature.buffers.push(team::Buffer { name: "data".into(), ty: Ty::F64, written });
+        b.kernel.signature.buffers.push(team::BufferDecl { name: "data".into(), ty: Ty::F64, written });
         let window = Window { buffer, origin: 0.into(), row_stride: core.cols.into(), col_stride: 1.into() };
         b.window(window, core.rows, core.cols)
     };
@@ -34,8 +34,8 @@ fn run(routine: Routine, schedule: &Schedule, operands: &[(Core, &[f64])]) -> Ve
     let bytes = |(_, values): &(Core, &[f64])| values.iter().flat_map(|x| x.to_ne_bytes()).collect();
     let (inputs, mut output): (Vec<Vec<u8>>, _) =
         (operands.iter().map(bytes).collect(), vec![0; 8 * to.entries()]);
-    let mut buffers: Vec<Buffer> = inputs.iter().map(|input| Buffer::Read(input)).collect();
-    buffers.push(Buffer::Written(&mut output));
+    let mut buffers: Vec<Bytes> = inputs.iter().map(|input| Bytes::Read(input)).collect();
+    buffers.push(Bytes::Written(&mut output));
     interpret::run(&mapping::cpu::map(b.kernel, schedule).0, &mut buffers, &[1], &[], 0..1);
     output.as_chunks().0.iter().map(|bytes| f64::from_ne_bytes(*bytes)).collect()
 }

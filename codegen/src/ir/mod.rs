@@ -7,6 +7,7 @@ pub mod analyse;
 mod build;
 mod check;
 mod index;
+mod limits;
 pub(crate) mod live;
 pub mod loops;
 mod print;
@@ -17,4 +18,5 @@ pub mod team;
 
 pub use build::{Builder, Span};
 pub use index::{Atom, Counter, Index};
+pub use limits::Limits;
 pub use scalar::{Binary, Failure, Ty, Unary};

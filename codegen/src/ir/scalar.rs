@@ -1,5 +1,7 @@
 //! Scalar types and the operations on them, with their exact meaning in `apply`.
 
+use super::limits::{DOUBLE, Limits, SINGLE};
+
 /// The type of one element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Ty {
@@ -30,19 +32,13 @@ impl Ty {
         matches!(self, Ty::F32 | Ty::F64)
     }
 
-    /// The gap between 1 and the next larger number.
-    pub fn epsilon(self) -> f64 {
-        if self == Ty::F32 { f32::EPSILON.into() } else { f64::EPSILON }
-    }
-
-    /// The smallest positive normal number.
-    pub fn min_positive(self) -> f64 {
-        if self == Ty::F32 { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE }
-    }
-
-    /// The bits of a real number that hold its exponent.
-    pub fn exponent_bits(self) -> u64 {
-        if self == Ty::F32 { f32::INFINITY.to_bits().into() } else { f64::INFINITY.to_bits() }
+    /// The limits of a floating-point type.
+    pub fn limits(self) -> Limits {
+        match self {
+            Ty::F32 => SINGLE,
+            Ty::F64 => DOUBLE,
+            Ty::Bool | Ty::Int | Ty::Status => panic!("{} is not a floating-point type", self.name()),
+        }
     }
 
     /// `x` as this type holds it.

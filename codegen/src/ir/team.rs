@@ -71,7 +71,7 @@ pub struct Signature {
     /// Lines that say what it computes. They may hold any text.
     pub header: Vec<String>,
     /// The buffers. One that is written overlaps no other.
-    pub buffers: Vec<Buffer>,
+    pub buffers: Vec<BufferDecl>,
     /// The names of the 64-bit integer arguments, starting with [`SYSTEMS`].
     pub sizes: Vec<String>,
     /// The types of the scalar arguments. All are passed as `f64`.
@@ -81,7 +81,7 @@ pub struct Signature {
 /// A kernel's argument in main memory.
 #[derive(Clone, Debug)]
 #[allow(missing_docs)]
-pub struct Buffer {
+pub struct BufferDecl {
     pub name: String,
     pub ty: Ty,
     /// Only a kernel with a [`FixedTeam`] may also read a buffer that it writes.

@@ -4,9 +4,11 @@
 //! which systems meet. So the work goes in rounds. Each takes the sums and loops that wait for no other, and
 //! leaves their values on the host, where they are inputs of the next.
 
+mod cut;
 mod round;
 mod sink;
 mod stream;
+mod subbatch;
 
 use std::mem::MaybeUninit;
 use std::sync::Arc;

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use smallvec::smallvec;
 
+use super::subbatch::Subbatch;
 use crate::Result;
-use crate::graph::{Binary, Data, Node, Op, Subbatch, Ty};
+use crate::graph::{Binary, Data, Node, Op, Ty};
 use crate::runtime::host::{Block, Pool, out_of_memory};
 
 /// A failure code for each system, unless none has failed.

@@ -6,8 +6,10 @@
 use std::sync::Arc;
 
 use super::Chunked;
+use super::cut::Cutter;
 use super::sink::Sink;
-use crate::graph::{Bindings, Cutter, Data, Subbatch};
+use super::subbatch::Subbatch;
+use crate::graph::{Bindings, Data};
 use crate::plan::Blueprint;
 use crate::runtime::host::staged;
 use crate::runtime::{Backend, Footprint};

@@ -1,7 +1,7 @@
 //! The facts of each operation's result. This runs for every node that a user builds, so it allocates nothing.
 
 use super::{Facts, Signs, Structure};
-use crate::graph::{Band, Binary, Core, Method, Op, Ty, Type, Unary};
+use crate::graph::{Band, Binary, Core, Method, Op, Type, Unary};
 
 /// An operand's shape and facts.
 type Known = (Core, Facts);
@@ -10,7 +10,7 @@ impl Facts {
     /// The facts of an operation's result, of type `ty`, given the types and facts of its operands.
     pub fn infer(op: &Op, ty: &Type, operands: &[(&Type, Facts)]) -> Facts {
         let core = ty.core;
-        if !matches!(core.ty, Ty::F32 | Ty::F64) || core.stored() == 0 {
+        if !core.ty.is_real() || core.stored() == 0 {
             return Facts::default();
         }
         let known = |k: usize| (operands[k].0.core, operands[k].1);

@@ -85,9 +85,9 @@ unsafe fn run_interpreted(call: &Call, teams: usize) {
         unsafe {
             if declared.written {
                 start.write_bytes(0, data.len());
-                interpret::Buffer::Written(slice::from_raw_parts_mut(start, data.len()))
+                interpret::Bytes::Written(slice::from_raw_parts_mut(start, data.len()))
             } else {
-                interpret::Buffer::Read(slice::from_raw_parts(start, data.len()))
+                interpret::Bytes::Read(slice::from_raw_parts(start, data.len()))
             }
         }
     });

@@ -11,7 +11,7 @@ mod tile;
 pub use tile::{SIDE, Sums, Tile, or_zero, when};
 
 use super::{Core, Routine};
-use crate::ir::team::{Array, Buffer, Kernel, SYSTEM, Window};
+use crate::ir::team::{Array, BufferDecl, Kernel, SYSTEM, Window};
 use crate::ir::{Builder, Counter, Index, Ty};
 use crate::schedule::gpu::holds_on_chip;
 
@@ -123,7 +123,7 @@ impl Draft {
 
     /// Adds one of [`Blocked::buffers`] to the arguments, and gives its position there.
     fn buffer(&mut self, (which, name): (usize, &str), ty: Ty, written: bool) -> usize {
-        self.b.kernel.signature.buffers.push(Buffer { name: name.into(), ty, written });
+        self.b.kernel.signature.buffers.push(BufferDecl { name: name.into(), ty, written });
         self.buffers.push(which);
         self.buffers.len() - 1
     }

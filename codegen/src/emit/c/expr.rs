@@ -159,7 +159,7 @@ impl Printer<'_> {
                 format!("({})(({}){x} & {magnitude:#x})", self.ty(ty), self.bits(ty.ty, ty.lanes))
             }
             Unary::Normaliser => {
-                let (real, mask) = (self.ty(ty), ty.ty.exponent_bits());
+                let (real, mask) = (self.ty(ty), ty.ty.limits().exponent_bits);
                 let bits = self.bits(ty.ty, ty.lanes);
                 let body = format!(
                     "union {{ {real} x; {bits} bits; }} u = {{x}}; u.bits = ~u.bits & {mask:#x}; return u.x;"

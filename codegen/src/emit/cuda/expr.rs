@@ -143,7 +143,7 @@ impl Printer<'_> {
     }
 
     fn normaliser(&self, x: &Expr) -> (String, Level) {
-        let (real, mask) = (held(x.ty.ty), x.ty.ty.exponent_bits());
+        let (real, mask) = (held(x.ty.ty), x.ty.ty.limits().exponent_bits);
         let bits = if x.ty.ty == Ty::F32 { "int" } else { "longlong" };
         let inverted = format!("__{bits}_as_{real}(~__{real}_as_{bits}(x) & {mask:#x})");
         self.need(format!("__device__ inline {real} normaliser({real} x) {{ return {inverted}; }}"));

@@ -14,6 +14,7 @@ mod matrix;
 mod product;
 mod qr;
 mod spectral;
+mod threads;
 mod triangular;
 mod vector;
 
@@ -26,7 +27,7 @@ use faer::traits::RealField;
 use faer::traits::num_traits::Float;
 
 pub use matrix::{Entry, Matrix};
-pub use product::Threads;
+pub use threads::Threads;
 use triangular::{Diagonal, Triangle};
 
 trait Real: matrix::Tagged + RealField + Float + Send + Sync + 'static {}

@@ -5,7 +5,7 @@ use faer::linalg::matmul::triangular::{self, BlockStructure};
 use faer::prelude::ReborrowMut;
 use faer::{Accum, MatMut, MatRef, Par};
 
-use crate::{Real, matrix};
+use crate::{Real, Threads, matrix};
 
 /// A task of fewer multiplications than this takes less time than it does to wake a thread.
 const TASK_WORK: usize = 1 << 21;
@@ -14,32 +14,6 @@ const TASK_WORK: usize = 1 << 21;
 const TILE_BYTES: usize = 384;
 /// A tile of fewer rows than half this would spend too much of its time packing.
 const TILE_ROWS: usize = 512;
-
-/// Who works on a system.
-#[derive(Clone, Copy, Debug)]
-pub struct Threads {
-    /// Whether to use rayon's current threads, and not the caller's alone. It changes no result.
-    pub shared: bool,
-    /// Whether the system is one of very few. That may change rounding, so it must not depend on the threads.
-    pub few_systems: bool,
-}
-
-impl Threads {
-    pub(crate) fn join(self, first: impl FnOnce() + Send, second: impl FnOnce() + Send) {
-        let (mut first, mut second) = (Some(first), Some(second));
-        self.join_any(&mut || first.take().map_or((), |f| f()), &mut || second.take().map_or((), |f| f()));
-    }
-
-    /// Not generic, so that rayon's machinery is compiled once.
-    fn join_any(self, first: &mut (dyn FnMut() + Send), second: &mut (dyn FnMut() + Send)) {
-        if self.shared {
-            rayon::join(first, second);
-        } else {
-            first();
-            second();
-        }
-    }
-}
 
 /// Where to cut `cols` independent columns that each take `work` multiplications, if it is worth it.
 pub(crate) fn column_cut<T>(cols: usize, work: usize) -> Option<usize> {

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use ndarray::Dimension;
 use smallvec::SmallVec;
 
-use super::{Batch, Data, Extent, Home, Type};
 use crate::Result;
+use crate::graph::{Batch, Data, Extent, Home, Type};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Subbatch(pub SmallVec<[Range<usize>; 2]>);
@@ -40,7 +40,7 @@ pub(super) struct Part {
 }
 
 impl Part {
-    /// `order` is that of the whole's [`Leaf`](super::Leaf).
+    /// `order` is that of the whole's [`Leaf`](crate::graph::Leaf).
     pub fn new(whole: Arc<dyn Data>, ty: &Type, order: &[(usize, bool)], subbatch: &Subbatch) -> Part {
         assert_eq!(whole.home(), Home::HOST);
         let mut part = Part { whole, offset: 0, run: ty.core.ty.bytes(), axes: Vec::new() };

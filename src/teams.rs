@@ -1,6 +1,8 @@
 //! Which values are long enough for several teams to share one system, and how each operation can be shared.
 
-use super::{Access, BatchClass, Batching, Id, Op, Program, Type};
+use fusemat_codegen::Target;
+
+use crate::graph::{Access, BatchClass, Batching, Core, Id, Op, Program, Type};
 
 /// Work on values this small is cheap enough for every team of a system to redo.
 pub const SMALL: usize = 64;
@@ -10,6 +12,30 @@ const LONG_ENTRIES: usize = 1 << 15;
 const LONG_VECTOR: usize = 1 << 13;
 /// In a batch of this class there is a team for every core already, and only far larger systems are worth sharing.
 const PLENTY: BatchClass = BatchClass::Some;
+/// The least that is worth a team.
+const PART_ENTRIES: usize = 4096;
+/// While a GPU has idle multiprocessors, a team is worth as little as an entry for each of its threads.
+const IDLE_PART_ENTRIES: usize = 256;
+/// About as many as a large GPU has: an A100 has 108, and an H100 132.
+const MULTIPROCESSORS: u64 = 128;
+
+/// How a kernel's rows are dealt out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Split {
+    pub rows: usize,
+    pub parts: usize,
+}
+
+/// How many teams share a value in a batch of so many `systems`. Every reader of a reduction folds this many numbers,
+/// so it is no more than fills the machine, and a power of two so that few kernels differ by it.
+pub fn parts(core: Core, systems: u64, target: Target) -> usize {
+    let (most, idle) = match target {
+        Target::Cpu { .. } => (64, 0),
+        Target::Cuda { .. } => (512, (MULTIPROCESSORS / systems.max(1)) as usize),
+    };
+    let worth = (core.stored() / PART_ENTRIES).max(idle.min(core.stored() / IDLE_PART_ENTRIES));
+    1 << worth.min(core.rows).clamp(1, most).ilog2()
+}
 
 impl Type {
     pub fn is_long(&self) -> bool {

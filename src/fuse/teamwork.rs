@@ -2,12 +2,12 @@
 
 use fusemat_codegen::Target;
 
-use crate::graph::{Core, Id, Op, Program, Routine, SMALL, Sharing};
-use crate::lower::{Split, parts};
+use crate::graph::{Core, Id, Op, Program, Routine};
+use crate::teams::{SMALL, Sharing, Split, parts};
 
 /// What the operations of a kernel allow so far.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Layout {
+pub(super) struct Teamwork {
     /// The rows that its operations run over, and the number of teams that a reduction has fixed.
     rows: Option<usize>,
     parts: Option<usize>,
@@ -24,20 +24,20 @@ pub(super) struct Layout {
     pub library: bool,
 }
 
-impl Layout {
-    /// The layout of a step that no operation can join.
-    pub fn closed() -> Layout {
-        Layout { closed: true, ..Layout::default() }
+impl Teamwork {
+    /// The teamwork of a step that no operation can join.
+    pub fn closed() -> Teamwork {
+        Teamwork { closed: true, ..Teamwork::default() }
     }
 
-    /// The layout with one more term, whose readers here need `other_rows` of it or not, if it can have it.
+    /// The teamwork with one more term, whose readers here need `other_rows` of it or not, if it can have it.
     pub fn with(
         mut self,
         program: &Program,
         id: Id,
         (heavy, other_rows): (bool, bool),
         first: bool,
-    ) -> Option<Layout> {
+    ) -> Option<Teamwork> {
         let is_long = program.is_long(id);
         match program.sharing(id) {
             Sharing::Library => {
@@ -47,10 +47,10 @@ impl Layout {
                     Op::Routine(Routine::Lu | Routine::Cholesky | Routine::Qr)
                 );
                 return (first || self.library && factors)
-                    .then(|| Layout { library: true, ..Layout::closed() });
+                    .then(|| Teamwork { library: true, ..Teamwork::closed() });
             }
             _ if self.closed => return None,
-            Sharing::Alone => return first.then(Layout::closed),
+            Sharing::Alone => return first.then(Teamwork::closed),
             Sharing::Redone => {}
             Sharing::Whole => (self.entangled, self.anchored) = (true, self.anchored || is_long),
             Sharing::Rows { rows, parts } => {

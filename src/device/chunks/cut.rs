@@ -8,8 +8,8 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
-use super::subbatch::Part;
-use super::{Data, Extent, Home, Leaf, Node, Op, Payload, Subbatch, Type, fold};
+use super::subbatch::{Part, Subbatch};
+use crate::graph::{Data, Extent, Home, Leaf, Node, Op, Payload, Type, fold};
 use crate::{Error, ErrorKind, Result};
 
 /// Slices of slices can ask for exponentially many subbatches. Beyond this many for each node, the cut is refused.
