@@ -44,6 +44,13 @@ pub mod krylov;
 #[doc(hidden)]
 pub mod internals;
 
+/// What `#[derive(State)]` expands to. No part of the API.
+#[doc(hidden)]
+pub mod __derive {
+    pub use crate::tensor::state::{MapMember, MemberArray, Members, VisitMember};
+}
+
+pub use fusemat_derive::State;
 pub use ndarray;
 
 pub use device::{Destinations, Device, Failure, Outputs, Profile, Stats, Status, Tuning};

@@ -5,7 +5,9 @@ mod common;
 use common::*;
 use fusemat::internals::simulator::{Counts, kernels};
 use fusemat::ndarray::{Array, arr0, array};
-use fusemat::{Algorithm, Device, ErrorKind, FailureKind, Matrix, Scalar, Vector, iterate, repeat};
+use fusemat::{
+    Algorithm, Device, ErrorKind, FailureKind, Matrix, Real, Scalar, State, Vector, iterate, repeat,
+};
 
 #[test]
 fn members_may_swap_transpose_and_ignore_the_state() {
@@ -168,5 +170,48 @@ fn a_launched_loop_ends_on_any_step_between_polls() {
         assert_eq!(short.launches, long.launches);
         let step = (2 * 9000 * 8) as u64;
         assert_eq!((long.writes.useful_bytes - short.writes.useful_bytes) / step, 6, "{short:?}\n{long:?}");
+    }
+}
+
+#[derive(Clone, State)]
+struct Particle<T: Real> {
+    position: Vector<T>,
+    rest: Rest<T>,
+}
+
+#[derive(Clone, State)]
+struct Rest<T: Real>([Scalar<T>; 2], Vec<Scalar<T>>, (), Nothing);
+
+#[derive(Clone, State)]
+struct Nothing;
+
+#[test]
+fn structs_arrays_and_vectors_are_states() {
+    let numbers = |values: &[f32]| values.iter().map(|x| Scalar::from(*x)).collect::<Vec<_>>();
+    let rest = Rest([Scalar::from(1.0), Scalar::from(2.0)], numbers(&[3.0, 4.0, 5.0]), (), Nothing);
+    let start = Particle { position: Vector::new(array![[1.0f32, 2.0], [3.0, 4.0]]), rest };
+    let advance = |p: &Particle<f32>| {
+        let Rest([a, b], list, ..) = &p.rest;
+        let turned = list.iter().cycle().skip(1).take(list.len()).cloned().collect();
+        Particle {
+            position: &p.position * a + &list[0],
+            rest: Rest([b.clone(), a.clone()], turned, (), Nothing),
+        }
+    };
+    check(&repeat(3, start.clone(), |_, p| advance(p)).position, &array![[17.0, 19.0], [21.0, 23.0]], 0.0);
+    let (end, steps) = iterate(9, start, |p| p.position.max().gt(6.0), advance);
+    check(&end.position, &array![[12.0, 14.0], [6.0, 7.0]], 0.0);
+    check(&steps, &array![2.0, 1.0], 0.0);
+    check(&iterate(3, (), |()| Scalar::from(0.0).gt(1.0), |()| ()).1, &arr0(3.0), 0.0);
+}
+
+#[test]
+fn a_vec_keeps_its_length() {
+    let x = Scalar::from(1.0);
+    let start = (vec![x.clone()], vec![x.clone(), x]);
+    let swapped = repeat(2, start.clone(), |_, (a, b)| (b.clone(), a.clone()));
+    let (grown, _) = iterate(2, start.1, |a| a[0].gt(9.0), |a| [a.clone(), a.clone()].concat());
+    for member in [&swapped.0[0], &grown[1]] {
+        assert!(member.eval().unwrap_err().to_string().contains("changes the length of a `Vec`"));
     }
 }

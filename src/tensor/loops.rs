@@ -3,7 +3,8 @@
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::{Call, Element, Real, Scalar, Tensor, Value};
+use super::state::{lengths, members, with_members};
+use super::{Call, Real, Scalar, State, Value};
 use crate::ErrorKind;
 use crate::graph::{Binary, Extent, MAX_SIDE, Op, Type};
 
@@ -33,65 +34,6 @@ impl Drop for Nested {
     fn drop(&mut self) {
         NESTING.set(NESTING.get() - 1);
     }
-}
-
-/// What a loop carries from step to step: a tensor, or a tuple of up to 12 states. The first tensor is no mask.
-pub trait State: sealed::Members {
-    /// The entries of its first tensor, in which the loop counts its steps.
-    type Element;
-}
-
-mod sealed {
-    use super::Value;
-
-    pub trait Members {
-        fn push(&self, values: &mut Vec<Value>);
-        fn pull(values: &mut dyn Iterator<Item = Value>) -> Self;
-    }
-}
-use sealed::Members;
-
-impl<T: Element, const R: usize> State for Tensor<T, R> {
-    type Element = T;
-}
-
-impl<T: Element, const R: usize> Members for Tensor<T, R> {
-    fn push(&self, values: &mut Vec<Value>) {
-        values.push(self.value.clone());
-    }
-
-    fn pull(values: &mut dyn Iterator<Item = Value>) -> Self {
-        values.next().expect("a state has a value for each member").typed()
-    }
-}
-
-macro_rules! tuples {
-    () => {};
-    ($first:ident $First:ident $(, $rest:ident $Rest:ident)*) => {
-        impl<$First: State, $($Rest: State),*> State for ($First, $($Rest),*) {
-            type Element = $First::Element;
-        }
-
-        impl<$First: State, $($Rest: State),*> Members for ($First, $($Rest),*) {
-            fn push(&self, values: &mut Vec<Value>) {
-                let ($first, $($rest),*) = self;
-                $first.push(values);
-                $($rest.push(values);)*
-            }
-
-            fn pull(values: &mut dyn Iterator<Item = Value>) -> Self {
-                ($First::pull(values), $($Rest::pull(values)),*)
-            }
-        }
-        tuples!($($rest $Rest),*);
-    };
-}
-tuples!(a A, b B, c C, d D, e E, f F, g G, h H, i I, j J, k K, l L);
-
-fn members(state: &impl State) -> Vec<Value> {
-    let mut values = Vec::new();
-    state.push(&mut values);
-    values
 }
 
 /// The state after `count` steps of `body`, which is given the step's number, from 0, and the state.
@@ -155,28 +97,32 @@ pub fn iterate<T: Real, S: State<Element = T>>(
                 }
                 _ => call.step(Op::Select { whole: true }, &[&active.value, &next, before]),
             };
-            let state = S::pull(&mut members(&next).into_iter().zip(&before).map(frozen));
+            let state = match lengths(&next) == lengths(state) {
+                true => with_members(state, members(&next).into_iter().zip(&before).map(frozen)),
+                false => return (active.clone(), next, steps.clone()),
+            };
             let counted: Scalar<T> = steps.with_number("iterate", Binary::Add, 1.0);
             (active.select(!done(&next), &stopped), state, active.select(counted, steps))
         });
     // The last test decides no step, but its failures count all the same.
     let tested = |member: Value| call.step(Op::Select { whole: true }, &[&active.value, &member, &member]);
-    Members::pull(&mut members(&(state, steps)).into_iter().map(tested))
+    let result = (state, steps);
+    with_members(&result, members(&result).into_iter().map(tested))
 }
 
 #[track_caller]
 fn trace<S: State>(
     name: &'static str,
     (steps, exits): (usize, bool),
-    initial: S,
+    start: S,
     mut body: impl FnMut(&S) -> S,
 ) -> S {
     static LOOPS: AtomicU64 = AtomicU64::new(0);
-    let initial = members(&initial);
+    let initial = members(&start);
     // Errors show the user's members, and not the mask and the counter around them.
     let shown: Vec<&Value> = initial[usize::from(exits)..initial.len() - 1].iter().collect();
     let call = Call::new(name, &shown);
-    let fail = |mistake: Value| S::pull(&mut std::iter::repeat(mistake));
+    let fail = |mistake: Value| with_members(&start, std::iter::repeat(mistake));
     if steps > MAX_SIDE {
         return fail(call.mistake(ErrorKind::Limit, format!("a loop may have at most {MAX_SIDE} steps")));
     }
@@ -192,8 +138,14 @@ fn trace<S: State>(
         let id = LOOPS.fetch_add(1, Ordering::Relaxed);
         let stand_in =
             |(index, ty): (usize, &Type)| call.step(Op::State { id, index, ty: Box::new(ty.clone()) }, &[]);
-        let states = S::pull(&mut types.iter().enumerate().map(stand_in));
-        let next = members(&body(&states));
+        let states = with_members(&start, types.iter().enumerate().map(stand_in));
+        let next = body(&states);
+        if lengths(&next) != lengths(&start) {
+            return fail(
+                call.mistake(ErrorKind::Shape, "the body changes the length of a `Vec` in its state"),
+            );
+        }
+        let next = members(&next);
         match widen(call, &members(&states), &next) {
             Err(mistake) => return fail(mistake),
             Ok(wider) if wider != types => types = wider,
@@ -208,8 +160,9 @@ fn trace<S: State>(
                     Op::Loop { id, steps: Extent::Fixed(steps), exits },
                     &operands.iter().collect::<Vec<_>>(),
                 );
-                return S::pull(
-                    &mut types
+                return with_members(
+                    &start,
+                    types
                         .iter()
                         .enumerate()
                         .map(|(index, ty)| call.step(Op::Project { index, core: ty.core }, &[&tuple])),

@@ -14,6 +14,7 @@ mod reduce;
 mod solve;
 mod sparse;
 mod spectral;
+pub(crate) mod state;
 mod value;
 mod view;
 
@@ -22,10 +23,11 @@ use std::marker::PhantomData;
 
 pub use element::{Element, Real};
 pub use input::IntoData;
-pub use loops::{State, iterate, repeat};
+pub use loops::{iterate, repeat};
 pub(crate) use nonzeros::Nonzeros;
 pub use operand::Operand;
 pub use product::Columns;
+pub use state::State;
 pub(crate) use value::{Call, Value};
 
 use crate::Result;
