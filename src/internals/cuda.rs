@@ -4,18 +4,16 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use cudarc::driver::result::{self, DriverError};
-use cudarc::driver::sys::{self, CUresult};
+use cudarc::driver::sys::CUresult;
 
+use crate::runtime::cuda::context::driver_library;
 use crate::runtime::cuda::nvrtc::Nvrtc;
 pub use crate::runtime::cuda::search::{library_folders, toolkits};
 use crate::{Error, ErrorKind, Result};
 
 /// Whether there is a GPU, be it usable or not. One that `CUDA_VISIBLE_DEVICES` hides does not count.
 pub fn has_gpu() -> bool {
-    // SAFETY: a library of this name is trusted to be NVIDIA's.
-    if !unsafe { sys::is_culib_present() } {
-        return Path::new("/dev/nvidiactl").exists();
-    }
+    let Some(_driver) = driver_library() else { return Path::new("/dev/nvidiactl").exists() };
     !matches!(
         result::init(),
         Err(DriverError(CUresult::CUDA_ERROR_NO_DEVICE | CUresult::CUDA_ERROR_STUB_LIBRARY))

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use cudarc::driver::result::{self, DriverError, stream::StreamKind};
 use cudarc::driver::sys::{self, CUresult};
+use libloading::Library;
 
 use super::fault;
 use crate::{Error, ErrorKind, Result};
@@ -33,12 +34,17 @@ pub(super) fn failed(task: &str) -> impl Fn(DriverError) -> Error {
     }
 }
 
+/// The driver, under the names and in the order that cudarc tries. cudarc gives its own handle only if it loads the
+/// library itself, and a user's features may have it linked instead.
+pub fn driver_library() -> Option<Library> {
+    let names: &[&str] = if cfg!(windows) { &["nvcuda.dll"] } else { &["libcuda.so", "libcuda.so.1"] };
+    // SAFETY: a library of this name is trusted to be NVIDIA's.
+    names.iter().find_map(|name| unsafe { Library::new(name) }.ok())
+}
+
 /// Loads and starts the driver, and gives the major version of the newest CUDA that it can run.
 pub(super) fn start_driver() -> Result<i32> {
-    // SAFETY: a library of this name is trusted to be NVIDIA's, and is asked for only once it is known to load.
-    let library = unsafe { sys::is_culib_present().then(|| sys::culib()) };
-    let library =
-        library.ok_or_else(|| fault(format!("NVIDIA's driver (libcuda) was not found: {ADVICE}")))?;
+    let library = driver_library().ok_or_else(|| fault(format!("NVIDIA's driver (libcuda) was not found: {ADVICE}")))?;
     // SAFETY: the symbol is not used.
     let is_missing = |name: &&str| unsafe { library.get::<*const ()>(name.as_bytes()) }.is_err();
     if let Some(name) = SYMBOLS.split_whitespace().find(is_missing) {

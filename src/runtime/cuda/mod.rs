@@ -1,7 +1,7 @@
 //! A real GPU: [`Driver`] over NVIDIA's driver and NVRTC, both loaded at run time.
 
 mod beside;
-mod context;
+pub mod context;
 pub mod nvrtc;
 pub mod search;
 mod staging;
