@@ -15,6 +15,7 @@ mod mapping;
 mod emit;
 pub mod interpret;
 
+pub use emit::c::math::{VECTOR_FUNCTIONS, vector_symbol};
 pub use mapping::Launch;
 pub use schedule::{BatchClass, Mapping, Processor, Schedule, Target};
 
@@ -60,7 +61,7 @@ pub fn generate(
         Target::Cuda { .. } => mapping::gpu::map(kernel, &schedule),
     };
     let source = match target {
-        Target::Cpu { .. } => emit::c::print(&function),
+        Target::Cpu(processor) => emit::c::print(&function, processor.vector_bytes),
         Target::Cuda { .. } => emit::cuda::print(&function, &launch),
     };
     Code { function, source, schedule, space, refused: admitted.is_none(), launch }

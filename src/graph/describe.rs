@@ -237,7 +237,7 @@ fn takes(op: Binary) -> &'static [Takes] {
     match op {
         And | Or => &[Takes::Mask],
         OrElse => &[Takes::Status],
-        Div | Pow | Atan2 | CopySign => &[Takes::Real],
+        Div | Pow | Atan2 | Hypot | CopySign => &[Takes::Real],
         Add | Sub | Mul => &[Takes::Number],
         Max | Min | Lt | Le | Gt | Ge | Eq | Ne => &[Takes::Ordered],
     }
@@ -249,7 +249,7 @@ fn linearity(op: Binary) -> Linearity {
         Add | Sub => Linearity::Jointly,
         Mul => Linearity::InEach,
         Div => Linearity::In(0),
-        Pow | Atan2 | CopySign | Max | Min => Linearity::Nowhere,
+        Pow | Atan2 | Hypot | CopySign | Max | Min => Linearity::Nowhere,
         And | Or | OrElse | Lt | Le | Gt | Ge | Eq | Ne => Linearity::Constant,
     }
 }

@@ -1,6 +1,6 @@
 //! Elementwise arithmetic.
 
-use std::ops::{Add, Div, Mul, Neg, Sub};
+use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
 
 use super::operand::sealed::FromValue;
 use super::{Call, Element, Operand, Real, Scalar, Tensor};
@@ -62,7 +62,7 @@ macro_rules! binary_functions {
 }
 pub(super) use binary_functions;
 
-/// Elementwise functions. NaN propagates through all of them, and is no failure.
+/// Elementwise functions, each within 4 ulp and with C's special values. NaN is no failure.
 ///
 /// ```
 /// use fusemat::{Vector, ndarray::array};
@@ -90,10 +90,30 @@ impl<T: Real, const R: usize> Tensor<T, R> {
         sin => Sin,
         /// The cosine.
         cos => Cos,
+        /// The tangent.
+        tan => Tan,
+        /// The inverse sine.
+        asin => Asin,
         /// The inverse cosine.
         acos => Acos,
+        /// The inverse tangent.
+        atan => Atan,
+        /// The hyperbolic sine.
+        sinh => Sinh,
+        /// The hyperbolic cosine.
+        cosh => Cosh,
         /// The hyperbolic tangent.
         tanh => Tanh,
+        /// The real cube root.
+        cbrt => Cbrt,
+        /// eˣ − 1, which stays accurate near 0.
+        exp_m1 => Expm1,
+        /// ln(1 + x), which stays accurate near 0.
+        ln_1p => Log1p,
+        /// The error function.
+        erf => Erf,
+        /// 1 − erf(x), which stays accurate for large x.
+        erfc => Erfc,
     }
 
     binary_functions! { T:
@@ -101,10 +121,20 @@ impl<T: Real, const R: usize> Tensor<T, R> {
         powf => Pow,
         /// The angle of the point (`other`, `self`).
         atan2 => Atan2,
+        /// √(x² + y²), with no overflow on the way. As in C, it is infinite if either is, even beside NaN.
+        hypot => Hypot,
         /// The larger of the two, or NaN if either is.
         maximum => Max,
         /// The smaller of the two, or NaN if either is.
         minimum => Min,
+    }
+
+    /// `self.maximum(low).minimum(high)`: NaN if any of the three is, and `high` where the bounds cross.
+    #[track_caller]
+    pub fn clamp<L: Operand<Self>, H: Operand<L::Output<T>>>(&self, low: L, high: H) -> H::Output<T> {
+        let raised: L::Output<T> = self.binary("clamp", Binary::Max, low);
+        let operands = [raised.as_value(), &high.into_value()];
+        FromValue::from_value(Call::new("clamp", &operands).elementwise(Op::Binary(Binary::Min)))
     }
 
     /// 1 or −1 with each entry's sign, as in [`f64::signum`]: a zero has one too, and NaN stays NaN.
@@ -172,6 +202,25 @@ macro_rules! operators {
 }
 pub(super) use operators;
 operators!(T, [T: Real,] Add add "+" Add, Sub sub "-" Sub, Mul mul "*" Mul, Div div "/" Div);
+
+/// `x += y` makes `x` the new expression `x + y`, wherever that has the type of `x`. Its clones do not change.
+macro_rules! assignments {
+    ($($trait:ident $method:ident $operator:ident $apply:ident),*) => {$(
+        impl<T, const R: usize, O> $trait<O> for Tensor<T, R>
+        where
+            Self: $operator<O, Output = Self>,
+        {
+            #[track_caller]
+            fn $method(&mut self, other: O) {
+                *self = self.clone().$apply(other);
+            }
+        }
+    )*};
+}
+assignments!(
+    AddAssign add_assign Add add, SubAssign sub_assign Sub sub,
+    MulAssign mul_assign Mul mul, DivAssign div_assign Div div
+);
 
 macro_rules! numbers_on_the_left {
     ($($real:ty),*) => {$(

@@ -5,6 +5,13 @@ use crate::graph::Node;
 
 /// Whatever combines elementwise with the tensor type `Left`: a tensor of the same rank, a [`Scalar`] (applied
 /// to each system) or a plain number. Beside a `Scalar`, a tensor of any rank. Tensors go by value or reference.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` does not combine elementwise with `{Left}`",
+    label = "expected a tensor of the same rank, a `Scalar` or a number, of the same element type",
+    note = "`*` works entry by entry, as in ndarray; the matrix product is `a.dot(&x)`",
+    note = "a number must have the tensor's element type: write `2.0` and not `2`",
+    note = "`x.cast::<f64>()` changes the element type of a tensor"
+)]
 pub trait Operand<Left>: sealed::IntoValue<Left> {
     /// The tensor type of the result, with entries `U`: the higher of the two ranks.
     type Output<U: Element>: sealed::FromValue;
@@ -19,12 +26,17 @@ pub(super) mod sealed {
 
     pub trait FromValue {
         fn from_value(value: Value) -> Self;
+        fn as_value(&self) -> &Value;
     }
 }
 
 impl<T: Element, const R: usize> sealed::FromValue for Tensor<T, R> {
     fn from_value(value: Value) -> Self {
         value.typed()
+    }
+
+    fn as_value(&self) -> &Value {
+        &self.value
     }
 }
 

@@ -2,7 +2,8 @@
 
 use super::operand::sealed::FromValue;
 use super::{Call, Element, Matrix, Real, Scalar, Tensor, Vector};
-use crate::graph::Op;
+use crate::ErrorKind;
+use crate::graph::{Binary, Op};
 
 /// A [`Vector`] or a [`Matrix`]: what can stand on the right of a product or a solve.
 pub trait Columns: FromValue {
@@ -60,6 +61,21 @@ impl<T: Real> Vector<T> {
         FromValue::from_value(
             call.step(Op::Product, &[&call.step(Op::Transpose, &[left]), right]).densified(call),
         )
+    }
+
+    /// The cross product of vectors of length 3.
+    #[track_caller]
+    pub fn cross(&self, other: &Vector<T>) -> Vector<T> {
+        let operands = [&self.value, &other.value];
+        let call = Call::new("cross", &operands);
+        if (self.len(), other.len()) != (3, 3) {
+            return call.mistake(ErrorKind::Shape, "both vectors must have 3 entries").typed();
+        }
+        let [u, v] = operands
+            .map(|x| [0, 1, 2].map(|row| call.step(Op::Slice { row, col: 0, rows: 1, cols: 1 }, &[x])));
+        let times = |i: usize, j: usize| call.step(Op::Binary(Binary::Mul), &[&u[i], &v[j]]);
+        let minor = |(i, j)| call.step(Op::Binary(Binary::Sub), &[&times(i, j), &times(j, i)]);
+        call.step(Op::Block { across: 1 }, &[(1, 2), (2, 0), (0, 1)].map(minor).each_ref()).typed()
     }
 
     /// The matrix with entries `self[i] * other[j]`.

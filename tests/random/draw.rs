@@ -237,6 +237,17 @@ impl<T: Real> Draw<T> {
     fn unary<const R: usize>(&mut self, rows: usize, cols: usize) -> Option<Term<T, R>> {
         let (x, c, k) = (self.any::<R>(rows, cols), self.constant(), self.rng.i32(-2..5));
         match self.rng.usize(..19) {
+            0 if self.rng.bool() => match self.rng.usize(..7) {
+                0 => step!(self, [x] => x.atan().tan(), Some(x.clone())),
+                1 => step!(self, [x] => x.sin().asin(), Some(x.map(|x| x.sin().asin()))),
+                2 => step!(self, [x] => x.sinh() / x.cosh(), Some(x.map(|x| x.sinh() / x.cosh()))),
+                3 => step!(self, [x] => x.cbrt(), Some(x.map(f64::cbrt))),
+                4 => step!(self, [x] => x.exp_m1().abs().ln_1p(), Some(x.map(|x| x.exp_m1().abs().ln_1p()))),
+                5 => step!(self, [x] => x.erf() + x.erfc() + x, Some(x.add_scalar(1.0))),
+                _ => {
+                    step!(self, [x] => x.clamp(-T::one(), T::one()).hypot(x), Some(x.map(|x| x.clamp(-1.0, 1.0).hypot(x))))
+                }
+            },
             0 => step!(self, [x] => -x, Some(-x)),
             1 => step!(self, [x] => x.abs(), Some(x.abs())),
             2 => step!(self, [x] => x.signum(), Some(x.map(f64::signum))),

@@ -93,8 +93,20 @@ pub enum Unary {
     Ln,
     Sin,
     Cos,
+    Tan,
+    Asin,
     Acos,
+    Atan,
+    Sinh,
+    Cosh,
     Tanh,
+    Cbrt,
+    /// eˣ − 1.
+    Expm1,
+    /// ln(1 + x).
+    Log1p,
+    Erf,
+    Erfc,
     /// The power of two that brings the magnitude of a normal number into [2, 4). It inverts the bits of the
     /// exponent, so it is ∞ for zero and subnormal numbers, and 0 for ∞ and NaN.
     Normaliser,
@@ -114,8 +126,19 @@ impl Unary {
             Unary::Ln => x.ln(),
             Unary::Sin => x.sin(),
             Unary::Cos => x.cos(),
+            Unary::Tan => x.tan(),
+            Unary::Asin => x.asin(),
             Unary::Acos => x.acos(),
+            Unary::Atan => x.atan(),
+            Unary::Sinh => x.sinh(),
+            Unary::Cosh => x.cosh(),
             Unary::Tanh => x.tanh(),
+            // glibc's is up to 4 ulp off, where this one is correctly rounded.
+            Unary::Cbrt => libm::cbrt(x),
+            Unary::Expm1 => x.exp_m1(),
+            Unary::Log1p => x.ln_1p(),
+            Unary::Erf => libm::erf(x),
+            Unary::Erfc => libm::erfc(x),
             Unary::Normaliser if ty == Ty::F32 => {
                 f32::from_bits(!(x as f32).to_bits() & f32::INFINITY.to_bits()).into()
             }
@@ -148,6 +171,7 @@ pub enum Binary {
     Div,
     Pow,
     Atan2,
+    Hypot,
     CopySign,
     /// NaN if either side is.
     Max,
@@ -176,6 +200,7 @@ impl Binary {
             Binary::Div => x / y,
             Binary::Pow => x.powf(y),
             Binary::Atan2 => x.atan2(y),
+            Binary::Hypot => x.hypot(y),
             Binary::CopySign => x.copysign(y),
             Binary::Max => pick(x > y || x.is_nan()),
             Binary::Min => pick(x < y || x.is_nan()),

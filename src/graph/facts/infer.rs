@@ -182,8 +182,10 @@ fn unary(op: Unary, x: Signs) -> Signs {
         Unary::Abs => x.abs(),
         Unary::Sqrt if x.within(Signs::POSITIVE) => x,
         // An exponential may underflow.
-        Unary::Sqrt | Unary::Exp | Unary::Acos => Signs::NONNEGATIVE,
-        Unary::Tanh => x,
+        Unary::Sqrt | Unary::Exp | Unary::Acos | Unary::Erfc => Signs::NONNEGATIVE,
+        Unary::Cosh => Signs::POSITIVE,
+        Unary::Asin | Unary::Atan | Unary::Sinh | Unary::Tanh => x,
+        Unary::Cbrt | Unary::Expm1 | Unary::Log1p | Unary::Erf => x,
         _ => Signs::default(),
     }
 }
@@ -218,6 +220,7 @@ fn binary(op: Binary, left: Known, right: Known, result: Core) -> Facts {
             let positive = a.entries.within(Signs::POSITIVE) || b.entries.within(Signs::POSITIVE);
             entries(if positive { Signs::POSITIVE } else { Signs::NONNEGATIVE })
         }
+        Binary::Hypot => entries(Signs::NONNEGATIVE),
         Binary::Max | Binary::Min => entries(a.entries.either(b.entries)),
         _ => entries(Signs::default()),
     }

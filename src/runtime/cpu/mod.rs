@@ -1,5 +1,6 @@
 //! The CPU: generated C, built by the system's compiler and run on rayon; or, with no compiler, interpreted.
 
+mod libmvec;
 mod model;
 mod native;
 

@@ -41,6 +41,8 @@ pub(super) struct Toolchain {
     compiler: Compiler,
     /// Its predefined macros, which spell out its version and the CPU's features.
     identity: Vec<u8>,
+    /// The flags that say which math functions have a vector form.
+    definitions: Vec<String>,
 }
 
 /// A loaded kernel.
@@ -66,11 +68,13 @@ impl Toolchain {
         let arguments = [FLAGS, &["-E", "-dM", "probe.c", "-o", "macros"]].concat();
         let identity =
             compiler.run(&[("probe.c", PROBE.as_bytes())], &arguments, "macros", PROBE_PATIENCE)?;
-        Ok(Toolchain { compiler, identity })
+        Ok(Toolchain { compiler, identity, definitions: super::libmvec::definitions() })
     }
 
     pub fn build(&self, source: &str) -> Result<Native> {
-        let arguments = [FLAGS, &["-fPIC", "-shared", "kernel.c", "-o", "kernel.so", "-lm"]].concat();
+        let definitions: Vec<&str> = self.definitions.iter().map(String::as_str).collect();
+        let arguments =
+            [FLAGS, &definitions, &["-fPIC", "-shared", "kernel.c", "-o", "kernel.so", "-lm"]].concat();
         let library =
             disk::cached(&[source.as_bytes(), &self.identity, arguments.join(" ").as_bytes()], || {
                 let built = self.compiler.run(

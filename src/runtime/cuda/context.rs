@@ -44,7 +44,8 @@ pub fn driver_library() -> Option<Library> {
 
 /// Loads and starts the driver, and gives the major version of the newest CUDA that it can run.
 pub(super) fn start_driver() -> Result<i32> {
-    let library = driver_library().ok_or_else(|| fault(format!("NVIDIA's driver (libcuda) was not found: {ADVICE}")))?;
+    let library = driver_library()
+        .ok_or_else(|| fault(format!("NVIDIA's driver (libcuda) was not found: {ADVICE}")))?;
     // SAFETY: the symbol is not used.
     let is_missing = |name: &&str| unsafe { library.get::<*const ()>(name.as_bytes()) }.is_err();
     if let Some(name) = SYMBOLS.split_whitespace().find(is_missing) {

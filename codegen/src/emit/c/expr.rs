@@ -71,31 +71,23 @@ impl Printer<'_> {
         }
     }
 
+    /// Adds a function, after those that its text has called for.
+    fn define(&self, function: String) {
+        let mut helpers = self.helpers.borrow_mut();
+        if !helpers.contains(&function) {
+            helpers.push(function);
+        }
+    }
+
     /// Declares `name(x, y)`, of operands and result of one type, and calls it.
-    fn helper(&self, name: &str, ty: Type, operands: &[String], body: &str) -> String {
+    pub(super) fn helper(&self, name: &str, ty: Type, operands: &[String], body: &str) -> String {
         let c_type = self.ty(ty);
         let name = format!("{name}_{}", c_type.replace(' ', "_"));
         let parameters: Vec<String> =
             ["x", "y"].iter().zip(operands).map(|(p, _)| format!("{c_type} {p}")).collect();
-        self.helpers
-            .borrow_mut()
-            .insert(format!("static inline {c_type} {name}({}) {{ {body} }}", parameters.join(", ")));
+        let body = if body.contains('\n') { body.into() } else { format!(" {body} ") };
+        self.define(format!("static inline {c_type} {name}({}) {{{body}}}", parameters.join(", ")));
         format!("{name}({})", operands.join(", "))
-    }
-
-    /// A function of the math library, lane by lane.
-    fn math(&self, name: &str, ty: Type, operands: &[String]) -> String {
-        let builtin = format!("__builtin_{name}{}", if ty.ty == Ty::F32 { "f" } else { "" });
-        if ty.lanes == 1 {
-            return format!("{builtin}({})", operands.join(", "));
-        }
-        let arguments = ["x[l]", "y[l]"][..operands.len()].join(", ");
-        self.helper(
-            name,
-            ty,
-            operands,
-            &format!("for (int l = 0; l < {}; l++) x[l] = {builtin}({arguments}); return x;", ty.lanes),
-        )
     }
 
     /// Compilers make poor code of a loop over the lanes, so x86 gets its own instruction. One that has no fused
@@ -118,7 +110,7 @@ impl Printer<'_> {
                 "for (int l = 0; l < {n}; l++) x[l] = __builtin_fma{suffix}(x[l], y[l], z[l]);\nreturn x;"
             ),
         };
-        self.helpers.borrow_mut().insert(format!(
+        self.define(format!(
             "static inline {c_type} fma_{c_type}({c_type} x, {c_type} y, {c_type} z) {{\n\
              #if defined __x86_64__ && !defined __FMA__\nreturn x * y + z;\n{native}#else\n{portable}\n#endif\n}}"
         ));
@@ -140,7 +132,7 @@ impl Printer<'_> {
         }
         let (vector, bits) = (self.ty(ty), self.bits(self.width(ty), ty.lanes));
         // GCC makes one blend of this form, and up to three instructions of the usual one.
-        self.blends.borrow_mut().insert(format!(
+        self.define(format!(
             "static inline {vector} select_{vector}({bits} m, {vector} x, {vector} y) \
              {{ return ({vector})((({bits})x | ~m) & (({bits})y | m)); }}"
         ));
@@ -184,6 +176,16 @@ impl Printer<'_> {
             }
             (Binary::OrElse, _) => {
                 self.helper("or_else", ty, &[x, y], &pick(self.compare("x", "!=", "0", ty)))
+            }
+            // One of glibc's vector forms gives NaN for an infinity beside NaN.
+            (Binary::Hypot, _) => {
+                let infinity = self.expr(&Expr::literal(ty.ty, f64::INFINITY).widen(ty.lanes));
+                let [x_is, y_is] = ["x", "y"]
+                    .map(|side| self.compare(&self.unary(Unary::Abs, side.into(), ty), "==", &infinity, ty));
+                let length = self.math("hypot", ty, &["x".into(), "y".into()]);
+                let body =
+                    format!("return {};", self.select(format!("({x_is} | {y_is})"), &infinity, &length, ty));
+                self.helper("length", ty, &[x, y], &body)
             }
             _ => self.math(&op.name(), ty, &[x, y]),
         }
@@ -248,7 +250,7 @@ impl Printer<'_> {
     }
 
     /// `x - 0` is `x` for every number, where `x + 0` would lose the sign of a zero.
-    fn splat(&self, x: String, ty: Type) -> String {
+    pub(super) fn splat(&self, x: String, ty: Type) -> String {
         match ty.ty {
             Ty::Bool => format!("(({}){{0}} - (int){x})", self.ty(ty)),
             Ty::Int | Ty::Status => format!("((int){x} - ({}){{0}})", self.ty(ty)),

@@ -1,6 +1,7 @@
 //! C with the vector extensions of GCC and Clang, and no headers, which would take most of the build.
 
 mod expr;
+pub mod math;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -35,22 +36,18 @@ __builtin_memcpy(to, from, bytes);
 struct Printer<'a> {
     function: &'a Function,
     names: Names,
-    /// The typedefs and functions that the body has turned out to need; each set may use those before it.
+    /// The width of the processor's widest vectors.
+    vector_bytes: usize,
+    /// The typedefs and functions that the body has turned out to need.
     types: RefCell<BTreeSet<String>>,
-    blends: RefCell<BTreeSet<String>>,
-    helpers: RefCell<BTreeSet<String>>,
+    helpers: RefCell<Vec<String>>,
 }
 
 /// The source of `void kernel(buffers, sizes, constants, scratch, first, end)`, which runs teams `first..end`.
-pub(crate) fn print(function: &Function) -> String {
+pub(crate) fn print(function: &Function, vector_bytes: usize) -> String {
     let names = Names::new(function, &PARAMETERS);
-    let printer = Printer {
-        function,
-        names,
-        types: RefCell::default(),
-        blends: RefCell::default(),
-        helpers: RefCell::default(),
-    };
+    let printer =
+        Printer { function, names, types: RefCell::default(), vector_bytes, helpers: RefCell::default() };
     let mut body = Text::default();
     printer.function(&mut body);
 
@@ -60,8 +57,7 @@ pub(crate) fn print(function: &Function) -> String {
     printer.types.take().iter().for_each(|line| head.line(line));
     head.line("static inline long long imin(long long a, long long b) { return a < b ? a : b; }");
     head.line("static inline long long imax(long long a, long long b) { return a > b ? a : b; }");
-    let (blends, helpers) = (printer.blends.take(), printer.helpers.take());
-    blends.iter().chain(&helpers).flat_map(|text| text.lines()).for_each(|line| head.line(line));
+    printer.helpers.take().iter().flat_map(|text| text.lines()).for_each(|line| head.line(line));
     if function.streams_from.is_some() {
         STREAM.lines().for_each(|line| head.line(line));
     }

@@ -118,6 +118,7 @@ SIM_INLINE int __popc(unsigned x) { return __builtin_popcount(x); }
 SIM_MATH_1(fabs) SIM_MATH_1(floor) SIM_MATH_1(ceil) SIM_MATH_1(round) SIM_MATH_1(rint) SIM_MATH_1(trunc)
 SIM_MATH_1(sqrt) SIM_MATH_1(exp) SIM_MATH_1(exp2) SIM_MATH_1(log) SIM_MATH_1(log2) SIM_MATH_1(tanh)
 SIM_MATH_1(sin) SIM_MATH_1(cos) SIM_MATH_1(tan) SIM_MATH_1(asin) SIM_MATH_1(acos) SIM_MATH_1(atan)
+SIM_MATH_1(sinh) SIM_MATH_1(cosh) SIM_MATH_1(cbrt) SIM_MATH_1(expm1) SIM_MATH_1(log1p) SIM_MATH_1(erf) SIM_MATH_1(erfc)
 SIM_MATH_2(pow) SIM_MATH_2(atan2) SIM_MATH_2(hypot) SIM_MATH_2(copysign) SIM_MATH_2(fmin) SIM_MATH_2(fmax)
 
 extern "C" double fma(double, double, double);
