@@ -1,5 +1,8 @@
 //! Uses of sparse matrices, as products in sliced ELLPACK form. What cannot stay sparse is multiplied by I.
 
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
 use crate::graph::sparse::height;
 use crate::graph::{Band, Binary, Id, Op, Program, Structure, Ty, Writer};
 
@@ -15,92 +18,133 @@ enum Use {
     Band(Band),
 }
 
-/// How a matrix is read: transposed or not, and then as it is or with its lower triangle mirrored.
-#[derive(Clone, Copy, Default)]
+/// How a matrix is read: scaled, transposed or not, and then as it is or with its lower triangle mirrored.
+#[derive(Clone, Default)]
 struct Reading {
+    /// Operations with a scalar on their right, outermost first. They go to the entries, as they were written.
+    scales: Vec<(Binary, Id)>,
     transposed: bool,
     mirrored: bool,
 }
+
+/// A sparse matrix, or a sum, scaling, transpose or product of such, which can be used without being formed.
+struct Implicit {
+    op: Op,
+    operands: SmallVec<[Id; 2]>,
+    /// The operations that make it.
+    size: u16,
+}
+
+type Implicits = FxHashMap<Id, Implicit>;
 
 pub(super) fn expand(program: Program) -> Program {
     if !program.has(|op| matches!(op, Op::Sparse { .. })) {
         return program;
     }
-    // For a sparse matrix, or a sum, scaling or transpose of one: the operations that make it.
-    let mut size: Vec<Option<u16>> = Vec::new();
+    let mut implicits = Implicits::default();
     let program = program.transform(|w, id, operands| {
-        let is_sparse = |k: usize| size.get(operands[k]).is_some_and(Option::is_some);
-        let op = &program[id].op;
+        let is_sparse = |k: usize| implicits.contains_key(&operands[k]);
+        let (op, core) = (&program[id].op, program[id].ty.core);
+        let mut first = |wanted| apply(w, &implicits, operands[0], Reading::default(), wanted);
         let new = match op {
-            Op::Product | Op::SymmetricProduct if is_sparse(0) => {
-                apply(w, &size, operands[0], Reading::default(), Use::Times(operands[1]))
+            Op::Product | Op::SymmetricProduct if is_sparse(0) => first(Use::Times(operands[1])),
+            Op::Diagonal(k) if is_sparse(0) => first(Use::Diagonal(*k)),
+            Op::Assume(Structure::Banded { .. }) if is_sparse(0) && core.is_compact() => {
+                first(Use::Band(core.band))
             }
             Op::Product | Op::SymmetricProduct if is_sparse(1) => {
-                let x = w.add(Op::Transpose, &[operands[0]]);
-                let product = apply(
-                    w,
-                    &size,
-                    operands[1],
-                    Reading { transposed: true, mirrored: false },
-                    Use::Times(x),
-                );
+                let (x, reading) = (w.add(Op::Transpose, &[operands[0]]), Reading::default().t());
+                let product = apply(w, &implicits, operands[1], reading, Use::Times(x));
                 w.add(Op::Transpose, &[product])
-            }
-            Op::Diagonal(k) if is_sparse(0) => {
-                apply(w, &size, operands[0], Reading::default(), Use::Diagonal(*k))
-            }
-            Op::Assume(Structure::Banded { .. }) if is_sparse(0) && program[id].ty.core.is_compact() => {
-                apply(w, &size, operands[0], Reading::default(), Use::Band(program[id].ty.core.band))
             }
             _ => w.add(op.clone(), operands),
         };
-        let below = operands.iter().filter_map(|operand| *size.get(*operand)?).reduce(u16::saturating_add);
-        size.resize(size.len().max(new + 1), None);
-        size[new] = match op {
-            Op::Sparse { .. } => Some(0),
-            _ => below
-                .filter(|below| *below < REACH && w[new].op == *op && is_linear(w, new))
-                .map(|below| below + 1),
+        let stays = match op {
+            Op::Product | Op::SymmetricProduct => {
+                (0..2).all(|k| is_sparse(k) || w[operands[k]].ty.core.is_compact())
+            }
+            _ => w[new].op == *op && is_linear(w, new),
         };
+        let below = operands.iter().filter_map(|x| Some(implicits.get(x)?.size)).reduce(u16::saturating_add);
+        let size = match op {
+            Op::Sparse { .. } => Some(0),
+            _ => below.filter(|below| stays && *below < REACH).map(|below| below + 1),
+        };
+        if let Some(size) = size {
+            implicits.entry(new).or_insert(Implicit { op: op.clone(), operands: operands.into(), size });
+        }
         new
     });
     program.transform(|w, id, operands| match program[id].op {
-        Op::Sparse { cols, .. } => {
-            let identity = w.add(Op::Eye { ty: program[id].ty.core.ty, n: cols }, &[]);
-            product(w, operands[0], &operands[2..5], (identity, program[id].ty.core.band))
+        Op::Sparse { rows, cols, band } => {
+            // Each column of the identity costs a pass over the nonzeros.
+            let identity = w.add(Op::Eye { ty: program[id].ty.core.ty, n: rows.min(cols) }, &[]);
+            if rows >= cols {
+                return product(w, operands[0], &operands[2..5], (identity, band));
+            }
+            let transpose = product(w, operands[0], &operands[5..8], (identity, band.t()));
+            w.add(Op::Transpose, &[transpose])
         }
         ref op => w.add(op.clone(), operands),
     })
 }
 
+impl Reading {
+    fn t(self) -> Reading {
+        Reading { transposed: !self.transposed, ..self }
+    }
+
+    fn scaled(&self, w: &mut Writer, entries: Id) -> Id {
+        self.scales.iter().rev().fold(entries, |entries, (op, scale)| w.binary(*op, entries, *scale))
+    }
+}
+
 /// Whether a product with the term can be had from products with its operands.
 fn is_linear(w: &Writer, id: Id) -> bool {
-    let cuts = matches!(w[id].op, Op::Assume(structure) if !structure.needs_square());
+    let cuts = matches!(w[id].op, Op::Assume(structure) if !structure.needs_square())
+        && w[id].ty.core.band != w[w[id].operands[0]].ty.core.band;
     !cuts && w[id].op.keeps_sparse(|k| w[w[id].operands[k]].ty.core.is_scalar())
 }
 
-fn apply(w: &mut Writer, size: &[Option<u16>], matrix: Id, reading: Reading, wanted: Use) -> Id {
-    let (op, operands) = (w[matrix].op.clone(), w[matrix].operands.clone());
-    let again = |w: &mut Writer, operand: Id, reading| apply(w, size, operand, reading, wanted);
-    match op {
-        Op::Sparse { .. } if reading.mirrored => mirrored(w, &operands, reading.transposed, wanted),
-        Op::Sparse { .. } => direct(w, &operands, operands[0], reading.transposed, wanted),
-        _ if size.get(matrix).is_none_or(Option::is_none) => dense(w, matrix, reading, wanted),
-        Op::Transpose => again(w, operands[0], Reading { transposed: !reading.transposed, ..reading }),
-        Op::Assume(structure) if structure.mirrors() => {
-            again(w, operands[0], Reading { transposed: false, mirrored: true })
+fn apply(w: &mut Writer, implicits: &Implicits, matrix: Id, reading: Reading, wanted: Use) -> Id {
+    let Some(Implicit { op, operands, .. }) = implicits.get(&matrix) else {
+        return dense(w, matrix, reading, wanted);
+    };
+    let again = |w: &mut Writer, k: usize, reading| apply(w, implicits, operands[k], reading, wanted);
+    match (op, wanted) {
+        (Op::Sparse { .. }, _) => {
+            let mut sparse = operands.clone();
+            sparse[0] = reading.scaled(w, sparse[0]);
+            match reading.mirrored {
+                true => mirrored(w, &sparse, reading.transposed, wanted),
+                false => direct(w, &sparse, sparse[0], reading.transposed, wanted),
+            }
         }
-        Op::Assume(_) => again(w, operands[0], reading),
-        Op::Broadcast(_) => {
-            let result = again(w, operands[0], reading);
+        // The DSL leaves a product under a promise of symmetry only if that is proved, so nothing is mirrored.
+        (Op::Product | Op::SymmetricProduct, Use::Times(x)) => {
+            let [outer, inner] = if reading.transposed { [1, 0] } else { [0, 1] }.map(|k| operands[k]);
+            let plain = Reading { transposed: reading.transposed, ..Reading::default() };
+            let x = apply(w, implicits, inner, plain, Use::Times(x));
+            apply(w, implicits, outer, Reading { mirrored: false, ..reading }, Use::Times(x))
+        }
+        (Op::Product | Op::SymmetricProduct, _) => dense(w, matrix, reading, wanted),
+        (Op::Transpose, _) => again(w, 0, reading.t()),
+        (Op::Assume(structure), _) if structure.mirrors() => {
+            again(w, 0, Reading { transposed: false, mirrored: true, ..reading })
+        }
+        (Op::Assume(_), _) => again(w, 0, reading),
+        (Op::Broadcast(_), _) => {
+            let result = again(w, 0, reading);
             w.broadcast_with(result, matrix)
         }
+        (&Op::Binary(op @ (Binary::Mul | Binary::Div)), _) => {
+            let k = usize::from(w[operands[0]].ty.core.is_scalar());
+            let scales = [&reading.scales[..], &[(op, operands[1 - k])]].concat();
+            again(w, k, Reading { scales, ..reading })
+        }
         _ => {
-            let side = |operand: &Id| {
-                if w[*operand].ty.core.is_scalar() { *operand } else { again(w, *operand, reading) }
-            };
-            let sides: Vec<Id> = operands.iter().map(side).collect();
-            w.add(op, &sides)
+            let sides: Vec<Id> = (0..operands.len()).map(|k| again(w, k, reading.clone())).collect();
+            w.add(op.clone(), &sides)
         }
     }
 }
@@ -110,6 +154,7 @@ fn dense(w: &mut Writer, matrix: Id, reading: Reading, wanted: Use) -> Id {
         reading.transposed.then_some(Op::Transpose),
         reading.mirrored.then_some(Op::Assume(Structure::Symmetric)),
     ];
+    let matrix = reading.scaled(w, matrix);
     let matrix = steps.into_iter().flatten().fold(matrix, |matrix, op| w.add(op, &[matrix]));
     match wanted {
         Use::Times(x) => w.add(Op::Product, &[matrix, x]),

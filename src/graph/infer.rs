@@ -151,7 +151,7 @@ impl Op {
             }
             Op::Sparse { rows, cols, band } => dense(a.ty, rows, cols)?.with_band(band),
             Op::Combine { rows, cols, .. } => dense(a.ty, rows, cols)?,
-            Op::Gather => dense(a.ty, operands[1].rows, a.cols)?,
+            Op::Gather => dense(a.ty, operands[1].rows, operands[1].cols)?,
             Op::SparseProduct { band, .. } => {
                 dense(a.ty, operands[1].cols, operands[3].cols)?.with_band(band)
             }

@@ -108,7 +108,7 @@ pub enum Op {
         /// It holds the whole pattern.
         band: Band,
     },
-    /// `(x, table)`: the rows of `x` that an unbatched column of integers lists.
+    /// `(x, table)`: the entries of the column `x` that an unbatched matrix of integers lists.
     Gather,
     /// `(values, rows, columns, x)`: a product with a matrix in sliced ELLPACK form, `height` rows to a slice.
     SparseProduct {

@@ -11,11 +11,11 @@ pub fn bicg<T: Real>(a: &Matrix<T>, b: &Vector<T>, settings: &Settings<T>) -> So
         let z = run.precondition(&run.r);
         let rho = run.r.dot(&z);
         run.iterate((z.clone(), run.r.clone(), z, rho), |(x, r, _), (p, shadow_r, shadow_p, rho)| {
-            let q = a.dot(p);
+            let q = run.scaled(a.dot(p));
             let alpha = ratio(rho, &shadow_p.dot(&q));
             let x = x + &alpha * p;
             let r = r - &alpha * q;
-            let shadow_r = shadow_r - &alpha * a.t().dot(shadow_p);
+            let shadow_r = shadow_r - &alpha * run.scaled(a.t().dot(shadow_p));
 
             let z = run.precondition(&r);
             let next_rho = shadow_r.dot(&z);

@@ -11,13 +11,13 @@ pub fn bicgstab<T: Real>(a: impl Operator<T>, b: &Vector<T>, settings: &Settings
         let shadow = &run.r;
         run.iterate((shadow.clone(), shadow.dot(shadow)), |(x, r, _), (p, rho)| {
             let y = run.precondition(p);
-            let v = a.apply(&y);
+            let v = run.scaled(a.apply(&y));
             let alpha = ratio(rho, &shadow.dot(&v));
             let s = r - &alpha * &v;
 
             // If the half step has solved the system, this is 0/0, and `ratio` makes it the harmless 0.
             let z = run.precondition(&s);
-            let t = a.apply(&z);
+            let t = run.scaled(a.apply(&z));
             let omega = ratio(&t.dot(&s), &t.dot(&t));
             let x = x + &alpha * y + &omega * z;
             let r = s - &omega * t;

@@ -11,7 +11,7 @@ pub fn cg<T: Real>(a: impl Operator<T>, b: &Vector<T>, settings: &Settings<T>) -
         let z = run.precondition(&run.r);
         let rho = run.r.dot(&z);
         run.iterate((z, rho), |(x, r, _), (p, rho)| {
-            let q = a.apply(p);
+            let q = run.scaled(a.apply(p));
             let alpha = ratio(rho, &p.dot(&q));
             let x = x + &alpha * p;
             let r = r - &alpha * q;

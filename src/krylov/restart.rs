@@ -1,8 +1,10 @@
 //! What the solvers share: scaling, the test on the true residual, restarts and failures.
 //!
-//! A method sees only A·d = r with ‖r‖ = 1, so that no inner product underflows however small b is. It stops on
-//! the residual that its recurrence carries, which drifts from the true one. If the true one then falls short,
-//! or the method broke down after making progress, it starts again from there.
+//! A method sees only A·d = r with ‖r‖ = 1 and ‖A·r‖ near 1, so that no inner product leaves the range of the type,
+//! whatever the sizes of A and b. It stops on the residual that its recurrence carries, which drifts from the true one.
+//! If the true one then falls short, or the method broke down after making progress, it starts again from there.
+
+use std::f64::consts::LN_2;
 
 use super::{Operator, Settings, Solution};
 use crate::tensor::Call;
@@ -13,6 +15,8 @@ const RESTARTS: usize = 10;
 /// One run of a method: A·d = `r`, from d = 0.
 pub(super) struct Run<'a, T: Real> {
     pub r: Vector<T>,
+    /// The power of two that the user's operator is multiplied by to give A.
+    scale: &'a Scalar<T>,
     inverse_diagonal: Option<&'a Vector<T>>,
     /// The squared residual that is small enough.
     goal: Scalar<T>,
@@ -27,6 +31,11 @@ pub(super) type Outcome<T> = (Vector<T>, Scalar<bool>, Scalar<T>);
 pub(super) type Progress<T> = (Vector<T>, Vector<T>, Scalar<bool>);
 
 impl<T: Real> Run<'_, T> {
+    /// A product with A, given that with the user's operator.
+    pub fn scaled(&self, product: Vector<T>) -> Vector<T> {
+        product * self.scale
+    }
+
     pub fn precondition(&self, v: &Vector<T>) -> Vector<T> {
         self.inverse_diagonal.map_or(v.clone(), |inverse| v * inverse)
     }
@@ -57,6 +66,12 @@ pub(super) fn ratio<T: Real>(numerator: &Scalar<T>, denominator: &Scalar<T>) -> 
     ratio.is_finite().select(&ratio, T::zero())
 }
 
+/// The power of two nearest to `1 / size`, or 1 if there is none.
+fn normaliser<T: Real>(size: &Scalar<T>) -> Scalar<T> {
+    let scale = Scalar::constant(0.5).powf((size.ln() / Scalar::constant(LN_2)).round());
+    (scale.is_finite() & scale.gt(T::zero())).select(&scale, T::one())
+}
+
 #[track_caller]
 pub(super) fn solve<T: Real>(
     name: &'static str,
@@ -72,7 +87,8 @@ pub(super) fn solve<T: Real>(
     let max_steps = settings.max_iterations.unwrap_or(b.len().saturating_mul(10));
     let (budget, size) = (Scalar::constant(max_steps as f64), b.norm());
     let goal = &size * Scalar::constant(settings.tolerance);
-    let diagonal = a.matrix().filter(|_| settings.jacobi).map(|a| a.diagonal(0).powi(-1));
+    let scale = &normaliser(&a.apply(&(b / &size)).norm());
+    let diagonal = a.matrix().filter(|_| settings.jacobi).map(|a| (a.diagonal(0) * scale).powi(-1));
     let diagonal = diagonal.map(|inverse| inverse.is_finite().select(&inverse, T::one()));
     let residual_of = |x: &Vector<T>| b - a.apply(x);
 
@@ -91,12 +107,13 @@ pub(super) fn solve<T: Real>(
             let (inverse_diagonal, steps_left) = (diagonal.as_ref(), &budget - iterations);
             let (d, broken, steps) = method(&Run {
                 r: r / residual,
+                scale,
                 inverse_diagonal,
                 goal: (&goal / residual).powi(2),
                 steps_left,
                 max_steps,
             });
-            let x = x + d * residual;
+            let x = x + d * (residual * scale);
             let r = residual_of(&x);
             (x, r.clone(), r.norm(), iterations + &steps, broken & steps.le(T::one()))
         },

@@ -13,11 +13,13 @@ impl Lowering<'_> {
         buffer
     }
 
-    /// Entry (i, j) of the rows of `x` that a table lists, where a negative number lists a row of zeros.
+    /// Entry (i, j) of the entries of `x` that a table lists, where a negative number lists a zero.
     pub(super) fn gather(&self, b: &mut Builder, x: Id, table: Id, i: &Index, j: &Index) -> Option<Expr> {
-        let source = Index::from(b.lookup("source", self.table(table), i));
+        (self.program[x].ty.core.rows > 0).then_some(())?;
+        let source =
+            Index::from(b.lookup("source", self.table(table), i * self.program[table].ty.core.cols + j));
         choose(b, self.program[x].ty.core.ty, vec![source.clone()], |b, listed| {
-            listed.then(|| self.entry(b, x, &source, j))?
+            listed.then(|| self.entry(b, x, &source, &0.into()))?
         })
     }
 

@@ -49,6 +49,19 @@ impl Plan {
         [arithmetic, (written.bytes(), self.bytes(), "memory traffic", "B")].into_iter().map(line)
     }
 
+    /// A note for each sparse matrix that is written out in full.
+    fn densified(&self) -> impl Iterator<Item = String> {
+        let program = &self.blueprint.expanded;
+        program.terms.iter().filter_map(|term| {
+            let Op::SparseProduct { .. } = term.op else { return None };
+            let (core, by) = (term.ty.core, program[term.operands[3]].ty.core);
+            (core.cols > 1 && !core.is_compact() && by.is_compact()).then(|| {
+                let bytes = metric((core.stored() * core.ty.bytes()) as u64, "B");
+                format!("a sparse matrix turns dense, at {bytes} for each system")
+            })
+        })
+    }
+
     /// What has been proved of the outputs that are matrices.
     fn known_of_outputs(&self) -> impl Iterator<Item = String> {
         let written = &self.blueprint.written;
@@ -91,7 +104,7 @@ impl fmt::Display for Plan {
             section(f, "Saved", self.savings())?;
         }
         section(f, "Known of the outputs", self.known_of_outputs())?;
-        section(f, "Notes", rewritten.notes.iter().cloned())?;
+        section(f, "Notes", rewritten.notes.iter().cloned().chain(self.densified()))?;
 
         for (position, kernel) in self.kernels().iter().enumerate().take(LISTED) {
             let (flops, bytes) = (metric(kernel.flops(), "flop"), metric(kernel.bytes(), "B"));

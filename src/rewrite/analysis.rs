@@ -19,7 +19,7 @@ pub enum Role {
     Swaps,
     Zero,
     Identity,
-    /// A sparse matrix, or a sum, scaling or view of one, whose product with a vector reads this many entries.
+    /// A sparse matrix, or a sum, scaling, view or product of such, whose product with a vector reads this many entries.
     Sparse(u64),
 }
 
@@ -56,7 +56,9 @@ impl Known {
             Op::Sparse { .. } => Role::Sparse(operands[0].ty.core.stored() as u64),
             Op::Transpose => operands[0].role,
             _ if operands.iter().any(|known| known.is_sparse())
-                && op.keeps_sparse(|k| operands[k].ty.core.is_scalar()) =>
+                && (op.keeps_sparse(|k| operands[k].ty.core.is_scalar())
+                    || *op == Op::Product
+                        && operands.iter().all(|known| known.is_sparse() || known.ty.core.is_compact())) =>
             {
                 Role::Sparse(operands.iter().map(|known| known.entries()).fold(0, u64::saturating_add))
             }

@@ -9,7 +9,7 @@ use crate::graph::{Binary, Op, Ty, Unary};
 impl<T: Element, const R: usize> Tensor<T, R> {
     #[track_caller]
     pub(super) fn unary(&self, name: &'static str, op: Unary) -> Self {
-        Call::new(name, &[&self.value]).apply(Op::Unary(op)).typed()
+        Call::new(name, &[&self.value]).apply_sparsely(Op::Unary(op)).typed()
     }
 
     #[track_caller]
@@ -19,7 +19,9 @@ impl<T: Element, const R: usize> Tensor<T, R> {
         op: Binary,
         other: O,
     ) -> Out {
-        Out::from_value(Call::new(name, &[&self.value, &other.into_value()]).elementwise(Op::Binary(op)))
+        let operands = [&self.value, &other.into_value()];
+        let call = Call::new(name, &operands);
+        Out::from_value(call.stay_sparse(call.elementwise(Op::Binary(op))))
     }
 
     /// A number that is part of the program, where a constant is an argument to it.
@@ -181,7 +183,7 @@ impl<T: Real, const R: usize> Tensor<T, R> {
     /// The same numbers in another precision.
     #[track_caller]
     pub fn cast<U: Real>(&self) -> Tensor<U, R> {
-        Call::new("cast", &[&self.value]).apply(Op::Cast(U::TY)).typed()
+        Call::new("cast", &[&self.value]).apply_sparsely(Op::Cast(U::TY)).typed()
     }
 }
 

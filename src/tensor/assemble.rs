@@ -14,7 +14,7 @@ fn grid<'a, T: Element, const R: usize>(
     let mut lengths = rows.map(<[_]>::len);
     match lengths.next() {
         _ if parts.is_empty() => call.mistake(ErrorKind::Shape, "there are no parts"),
-        Some(across) if lengths.all(|len| len == across) => call.apply(Op::Block { across }),
+        Some(across) if lengths.all(|len| len == across) => call.apply_sparsely(Op::Block { across }),
         _ => call.mistake(ErrorKind::Shape, "the rows have different numbers of parts"),
     }
 }

@@ -5,6 +5,7 @@ mod assemble;
 mod element;
 mod factor;
 mod input;
+mod listing;
 mod loops;
 mod mask;
 mod nonzeros;
@@ -15,6 +16,7 @@ mod solve;
 mod sparse;
 mod spectral;
 pub(crate) mod state;
+mod stay_sparse;
 mod value;
 mod view;
 
@@ -99,7 +101,7 @@ impl<T: Element, const R: usize> Tensor<T, R> {
     /// ```
     #[track_caller]
     pub fn opaque(&self) -> Self {
-        Call::new("opaque", &[&self.value]).apply(Op::Opaque).typed()
+        Call::new("opaque", &[&self.value]).apply_sparsely(Op::Opaque).typed()
     }
 
     pub(crate) fn value(&self) -> &Value {

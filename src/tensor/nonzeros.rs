@@ -1,43 +1,43 @@
-//! A sparse matrix, or a sum, scaling or transpose of one, as a list of entries.
-
-use std::sync::Arc;
+//! A sparse matrix as a list of entries, and the arithmetic on such lists.
+//!
+//! Positions are data on the host, and are worked out at once. Values stay a lazy column.
 
 use super::sparse::{assemble, leaf};
 use super::{Call, Value};
-use crate::graph::{Band, Binary, Core, Node, Op, Payload, Unary};
+use crate::ErrorKind;
+use crate::graph::{Band, Binary, Core, MAX_SIDE, Op};
 
-/// The most operations that are looked through, counting shared ones each time.
-const REACH: usize = 256;
-/// A band that is added to a sparse matrix is listed diagonal by diagonal, so it may have only this many.
-const DIAGONALS: usize = 64;
+/// A row and a column.
+pub(crate) type Position = (u32, u32);
 
 /// Entries that add up to a matrix. Several may have one position.
+#[derive(Clone)]
 pub(crate) struct Nonzeros {
-    /// The row and column of each.
-    pub positions: Vec<(u32, u32)>,
+    pub positions: Vec<Position>,
     /// A column with one value for each position.
     pub values: Value,
 }
 
 impl Nonzeros {
-    /// The entries of `node`, unless it is made of no sparse matrix, or of a dense one too.
-    pub fn of(call: Call, node: &Arc<Node>) -> Option<Nonzeros> {
-        is_sparse(node, &mut { REACH })?.then(|| list(call, node))
-    }
-
     /// Those of the entries that lie in a band.
     pub fn within(self, call: Call, band: Band) -> Nonzeros {
-        let inside =
-            |(_, (i, j)): &(i32, (u32, u32))| (band.low..=band.high).contains(&(*j as isize - *i as isize));
+        self.moved(call, |(i, j)| {
+            (band.low..=band.high).contains(&(j as isize - i as isize)).then_some((i, j))
+        })
+    }
+
+    /// The entries that `to` gives a new position.
+    pub(super) fn moved(self, call: Call, to: impl Fn(Position) -> Option<Position>) -> Nonzeros {
         let (kept, positions): (Vec<i32>, Vec<_>) =
-            (0..).zip(self.positions.iter().copied()).filter(inside).unzip();
-        if positions.len() == self.positions.len() {
-            return self;
-        }
-        Nonzeros {
-            values: call.step(Op::Gather, &[&self.values, &leaf(kept, positions.len(), 1)]),
-            positions,
-        }
+            (0..).zip(&self.positions).filter_map(|(k, position)| Some((k, to(*position)?))).unzip();
+        let all = positions.len() == self.positions.len();
+        Nonzeros { values: if all { self.values } else { self.picked(call, kept, 1) }, positions }
+    }
+
+    /// The values that a table of so many columns lists, with zeros for its negative entries.
+    pub(super) fn picked(&self, call: Call, table: Vec<i32>, cols: usize) -> Value {
+        let rows = table.len() / cols;
+        call.step(Op::Gather, &[&self.values, &leaf(table, rows, cols)])
     }
 
     /// The sparse matrix of this shape, whose band must hold all the entries.
@@ -46,93 +46,82 @@ impl Nonzeros {
         assemble(call, (core.rows, core.cols, core.band), entries, &self.values)
     }
 
-    fn transposed(self) -> Nonzeros {
+    pub(super) fn transposed(self) -> Nonzeros {
         Nonzeros { positions: self.positions.into_iter().map(|(i, j)| (j, i)).collect(), ..self }
     }
 
-    fn concat(call: Call, parts: Vec<Nonzeros>) -> Nonzeros {
+    pub(super) fn concat(call: Call, parts: Vec<Nonzeros>) -> Nonzeros {
         let values =
             call.step(Op::Block { across: 1 }, &parts.iter().map(|part| &part.values).collect::<Vec<_>>());
         Nonzeros { positions: parts.into_iter().flat_map(|part| part.positions).collect(), values }
     }
-}
 
-/// The operands of a linear operation that are matrices, or `None` for any other operation.
-fn matrices(node: &Node) -> Option<Vec<&Arc<Node>>> {
-    // A list of values can be neither hidden from the rules nor given a batch of its own.
-    let is_linear = node.op.keeps_sparse(|k| node.operands[k].ty.core.is_scalar())
-        && !matches!(node.op, Op::Opaque | Op::Broadcast(_));
-    let matrices = node.operands.iter().filter(|operand| !operand.ty.core.is_scalar());
-    (is_linear && !node.ty.core.is_scalar()).then(|| matrices.collect())
-}
-
-/// Whether a sparse matrix is among what [`list`] would list, or `None` if it cannot list all.
-fn is_sparse(node: &Node, reach: &mut usize) -> Option<bool> {
-    *reach = reach.checked_sub(1)?;
-    match matrices(node) {
-        _ if matches!(node.op, Op::Sparse { .. }) => Some(true),
-        Some(operands) => {
-            operands.into_iter().try_fold(false, |any, operand| Some(any | is_sparse(operand, reach)?))
-        }
-        None => (node.ty.core.is_compact() && node.ty.core.band.width() <= DIAGONALS).then_some(false),
+    /// Each entry's position and its place in the list, row by row.
+    pub(super) fn sorted(&self) -> Vec<(Position, i32)> {
+        let mut sorted: Vec<_> = self.positions.iter().copied().zip(0..).collect();
+        sorted.sort_unstable();
+        sorted
     }
-}
 
-fn list(call: Call, node: &Arc<Node>) -> Nonzeros {
-    let Some(operands) = matrices(node) else {
-        return if let Op::Sparse { .. } = node.op { pattern(node) } else { diagonals(call, node) };
-    };
-    let first = list(call, operands[0]);
-    let negated =
-        |part: Nonzeros| Nonzeros { values: call.step(Op::Unary(Unary::Neg), &[&part.values]), ..part };
-    match node.op {
-        Op::Transpose => first.transposed(),
-        Op::Unary(_) => negated(first),
-        Op::Assume(structure) if structure.mirrors() => {
-            let lower = first.within(call, Band { high: 0, ..Band::FULL });
-            let copy = Nonzeros { positions: lower.positions.clone(), values: lower.values.clone() };
-            Nonzeros::concat(
-                call,
-                vec![lower, copy.within(call, Band { high: -1, ..Band::FULL }).transposed()],
-            )
-        }
-        Op::Assume(_) => first.within(call, node.ty.core.band),
-        Op::Binary(Binary::Add) => Nonzeros::concat(call, vec![first, list(call, operands[1])]),
-        Op::Binary(Binary::Sub) => Nonzeros::concat(call, vec![first, negated(list(call, operands[1]))]),
-        Op::Binary(op) => {
-            let scalar =
-                Value::from(node.operands[usize::from(node.operands[1].ty.core.is_scalar())].clone());
-            Nonzeros { values: call.step(Op::Binary(op), &[&first.values, &scalar]), ..first }
-        }
-        _ => first,
+    /// The same matrix with one entry at each position.
+    pub(super) fn merged(self, call: Call) -> Nonzeros {
+        let sorted = self.sorted();
+        let runs = sorted.chunk_by(|a, b| a.0 == b.0);
+        let positions: Vec<Position> = runs.clone().map(|run| run[0].0).collect();
+        let (Ok(node), true) = (self.values.node(), positions.len() < sorted.len()) else { return self };
+        // The sums are a product with a matrix of ones, which has a row for each position.
+        let entries =
+            runs.enumerate().flat_map(|(row, run)| run.iter().map(move |(_, k)| (row, *k as usize)));
+        let ones = call.step(Op::fill(1.0, node.ty.core.ty, sorted.len(), 1), &[]);
+        let adder = assemble(call, (positions.len(), sorted.len(), Band::FULL), entries, &ones);
+        Nonzeros { positions, values: call.step(Op::Product, &[&adder, &self.values]) }
     }
-}
 
-fn diagonals(call: Call, band: &Arc<Node>) -> Nonzeros {
-    let (core, matrix) = (band.ty.core, Value::from(band.clone()));
-    let diagonal = |k: isize| {
-        let positions =
-            ((-k).max(0) as u32..core.rows as u32).zip(k.max(0) as u32..core.cols as u32).collect();
-        Nonzeros { positions, values: call.step(Op::Diagonal(k), &[&matrix]) }
-    };
-    Nonzeros::concat(call, (core.band.low..=core.band.high).map(diagonal).collect())
-}
-
-/// Reads the positions back from the tables of [`Op::Sparse`].
-fn pattern(sparse: &Node) -> Nonzeros {
-    let [diagonals, sources, rows] = [1, 2, 3].map(|k| match &sparse.operands[k].payload {
-        Payload::Leaf(leaf) => leaf.original().expect("a table has data"),
-        _ => unreachable!("a table is stored"),
-    });
-    let [diagonals, sources, rows] =
-        [&diagonals, &sources, &rows].map(|data| super::sparse::entries(&**data));
-    let (starts, lengths) = rows.split_at(rows.len() / 2);
-    let height = crate::graph::sparse::height(starts.len());
-    let mut positions = vec![(0, 0); diagonals.len()];
-    for (i, (start, length)) in (0u32..).zip(starts.iter().zip(lengths)) {
-        for source in (0..*length as usize).map(|k| sources[*start as usize + k * height] as usize) {
-            positions[source] = (i, i.wrapping_add_signed(diagonals[source]));
-        }
+    /// The entries of the matrix product that lie in a band.
+    pub(super) fn times(self, call: Call, right: Nonzeros, band: Band) -> Nonzeros {
+        let columns = |i: u32| [band.low, band.high].map(|d| i as isize + d);
+        self.paired(call, right, |(i, j)| (j, columns(i)))
     }
-    Nonzeros { positions, values: Value::from(sparse.operands[0].clone()) }
+
+    /// The elementwise product.
+    pub(super) fn meet(self, call: Call, right: Nonzeros) -> Nonzeros {
+        self.paired(call, right, |(i, j)| (i, [j as isize; 2]))
+    }
+
+    /// Multiplies each entry by those of `right` in the row, and from the first to the last column, that `partners`
+    /// gives for it. A product has the row of the one and the column of the other.
+    fn paired(
+        self,
+        call: Call,
+        right: Nonzeros,
+        partners: impl Fn(Position) -> (u32, [isize; 2]),
+    ) -> Nonzeros {
+        let (left, right) = (self.merged(call), right.merged(call));
+        let sorted = right.sorted();
+        let run = |position: &Position| {
+            let (row, [first, last]) = partners(*position);
+            let before =
+                |column: isize| sorted.partition_point(|((i, j), _)| (*i, *j as isize) < (row, column));
+            &sorted[before(first)..before(first.max(last + 1))]
+        };
+        let count: usize = left.positions.iter().map(|position| run(position).len()).sum();
+        let (mut positions, mut tables) = (Vec::new(), [Vec::new(), Vec::new()]);
+        let has_room = |table: &mut Vec<i32>| table.try_reserve_exact(count).is_ok();
+        if count > MAX_SIDE || positions.try_reserve_exact(count).is_err() || !tables.iter_mut().all(has_room)
+        {
+            let fault =
+                format!("the product of sparse matrices has {count} terms, which are too many to list");
+            return Nonzeros { positions, values: call.mistake(ErrorKind::Limit, fault) };
+        }
+        for (k, position) in (0..).zip(&left.positions) {
+            for ((_, j), partner) in run(position) {
+                positions.push((position.0, *j));
+                tables[0].push(k);
+                tables[1].push(*partner);
+            }
+        }
+        let [own, others] = tables;
+        let factors = [&left.picked(call, own, 1), &right.picked(call, others, 1)];
+        Nonzeros { positions, values: call.step(Op::Binary(Binary::Mul), &factors) }
+    }
 }

@@ -6,7 +6,7 @@ use crate::graph::{Binary, Op};
 impl<T: Element, const R: usize> Tensor<T, R> {
     #[track_caller]
     pub(super) fn reduce(&self, name: &'static str, op: Binary) -> Scalar<T> {
-        Call::new(name, &[&self.value]).apply(Op::Reduce(op)).typed()
+        Call::new(name, &[&self.value]).apply_sparsely(Op::Reduce(op)).typed()
     }
 }
 
@@ -42,7 +42,7 @@ impl<T: Real, const R: usize> Tensor<T, R> {
     /// Each system's Euclidean or Frobenius norm. It overflows or underflows only if the result does.
     #[track_caller]
     pub fn norm(&self) -> Scalar<T> {
-        Call::new("norm", &[&self.value]).apply(Op::Norm).typed()
+        Call::new("norm", &[&self.value]).apply_sparsely(Op::Norm).typed()
     }
 
     /// The sum of all the systems. It fails if any of them has.

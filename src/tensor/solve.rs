@@ -12,7 +12,7 @@ impl<T: Real> Matrix<T> {
     /// The promise is not checked, and a false one can give a wrong answer.
     #[track_caller]
     pub fn assume(&self, structure: Structure) -> Self {
-        Call::new("assume", &[&self.value]).apply(Op::Assume(structure)).typed()
+        Call::new("assume", &[&self.value]).apply_sparsely(Op::Assume(structure)).typed()
     }
 
     /// The `x` of `self · x = b`, for a vector or a matrix `b`.

@@ -97,9 +97,10 @@ impl<T: Real> Matrix<T> {
     /// A batch of sparse matrices with one pattern, in compressed sparse row form.
     ///
     /// Row `i` has `values[k]` in column `indices[k]` for each `k` in `indptr[i]..indptr[i + 1]`. Columns may come
-    /// in any order, and repeated ones add up. Products and diagonals take time and memory in proportion to
-    /// the nonzeros, also after transposing, scaling or adding a band; any other use makes the matrix dense, or a
-    /// band if [`Device::detect_structure`](crate::Device::detect_structure) has found one.
+    /// in any order, and repeated ones add up. Time and memory follow the nonzeros through products, sums, scales,
+    /// transposes, blocks, slices, reductions and the functions that keep a zero. A direct solve makes the matrix
+    /// dense, or a band if [`Device::detect_structure`](crate::Device::detect_structure) has found one, and the plan
+    /// then says so.
     ///
     /// ```
     /// use fusemat::{Matrix, Vector, ndarray::array};

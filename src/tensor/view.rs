@@ -17,7 +17,12 @@ impl<T: Element, const R: usize> Tensor<T, R> {
                     .mistake(ErrorKind::Shape, format!("{range:?} is out of range for an axis of {side}"));
             }
         }
-        call.apply(Op::Slice { row: rows.start, col: cols.start, rows: rows.len(), cols: cols.len() })
+        call.apply_sparsely(Op::Slice {
+            row: rows.start,
+            col: cols.start,
+            rows: rows.len(),
+            cols: cols.len(),
+        })
     }
 
     /// Applies views one after another, to the tensor with its known zeros spelled out.
@@ -83,7 +88,7 @@ impl<T: Element> Matrix<T> {
     #[track_caller]
     pub fn diagonal(&self, k: isize) -> Vector<T> {
         let k = k.clamp(-(self.nrows() as isize), self.ncols() as isize);
-        Call::new("diagonal", &[&self.value]).apply(Op::Diagonal(k)).typed()
+        Call::new("diagonal", &[&self.value]).apply_sparsely(Op::Diagonal(k)).typed()
     }
 
     /// Row `i`.

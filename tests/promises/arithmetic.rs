@@ -3,7 +3,7 @@
 use fusemat::ndarray::{Array, Array1, Array2, ArrayD, Dimension, array};
 use fusemat::{Matrix, Real, Tensor, Vector};
 
-use crate::common::{self, check, epsilon};
+use crate::common::{self, Dense, check, epsilon};
 use crate::repeated::{BATCHES, matrix, rows, vector};
 
 /// Checks each entry against its own size, on every device.
@@ -142,6 +142,29 @@ fn small_values_survive_in_large_matrices() {
     let (s, w) = device.eval((&matrix::<f32>(1, a.clone()).svd().1, &matrix::<f32>(1, a).eigh().0)).unwrap();
     assert_each(&s, &rows(1, expected.clone()), 8.0, "svd");
     assert_each(&w, &rows(1, expected.iter().rev().copied().collect()), 8.0, "eigh");
+}
+
+#[test]
+fn large_graded_matrices_are_decomposed() {
+    let (n, device) = (50, fusemat::Device::cpu());
+    for (rows, way) in [(n, 1.0), (n, -1.0), (n + 9, 1.0), (3 * n, -1.0)] {
+        let size = |k: usize| 2f64.powf(way * k as f64);
+        let plain = common::random(rows as u64, 1, rows, n).remove(0) + Dense::identity(rows, n) * 8.0;
+        let a = plain.map_with_location(|_, j, x| x * size(j));
+        let (u, s, vt) = common::tensor::<f64, 2>(std::slice::from_ref(&a)).svd();
+        let [u, s, vt] =
+            <[_; 3]>::from(device.eval((&u, &s, &vt)).unwrap()).map(|x| common::unstack(&x).remove(0));
+        assert!((&u * Dense::from_diagonal(&s.column(0)) * &vt - &a).amax() < 1e-14 * a.amax());
+        assert!(u.tr_mul(&u).is_identity(1e-13) && vt.tr_mul(&vt).is_identity(1e-13));
+        assert!(s.as_slice().is_sorted_by(|x, y| x >= y) && s.min() >= 0.0);
+
+        let a =
+            plain.tr_mul(&plain).map_with_location(|i, j, x| x * size(i) * size(j) * [1.0, -1.0][i * j % 2]);
+        let (w, v) = common::tensor::<f64, 2>(std::slice::from_ref(&a)).eigh();
+        let [w, v] = <[_; 2]>::from(device.eval((&w, &v)).unwrap()).map(|x| common::unstack(&x).remove(0));
+        assert!((&v * Dense::from_diagonal(&w.column(0)) * v.transpose() - &a).amax() < 1e-14 * a.amax());
+        assert!(v.tr_mul(&v).is_identity(1e-13) && w.as_slice().is_sorted());
+    }
 }
 
 #[test]

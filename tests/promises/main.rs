@@ -9,4 +9,5 @@ mod empty;
 mod files;
 mod repeated;
 mod rewriting;
+mod sparse;
 mod threads;

@@ -265,6 +265,7 @@ impl<T: Real> Draw<T> {
             14 => step!(self, [x] => x + real::<T>(c), Some(x.add_scalar(c)); c),
             15 => step!(self, [x] => x / real::<T>(c), Some(x / c); c),
             16 => step!(self, [x] => scaled(x, &Scalar::from(real::<T>(c))), Some(x * c); c),
+            17 => step!(self, [x] => x.opaque(), Some(x.clone())),
             _ => step!(self, [x] => x * real::<T>(c), Some(x * c); c),
         }
     }

@@ -6,9 +6,11 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod bits;
 mod draw;
 mod extremes;
 mod failures;
+mod graded;
 mod iterations;
 mod matrices;
 mod plain;
@@ -95,14 +97,18 @@ enum On {
     CompiledInTurn,
 }
 
+/// The seeds that `FUSEMAT_TEST_SEEDS` names, or else these.
+fn seeds_or(seeds: Range<u64>) -> Range<u64> {
+    std::env::var("FUSEMAT_TEST_SEEDS").map_or(seeds, |range| {
+        let (first, end) = range.split_once("..").expect("FUSEMAT_TEST_SEEDS is a range");
+        first.parse().unwrap()..end.parse().unwrap()
+    })
+}
+
 fn agree(seeds: Range<u64>, scale: &Scale, on: On) {
     let chosen =
         common::devices().iter().filter(|(name, _)| (*name == "interpreter") == (on == On::Interpreter));
     let all: Vec<_> = chosen.flat_map(|(name, device)| common::settings(name, device)).collect();
-    let seeds = std::env::var("FUSEMAT_TEST_SEEDS").map_or(seeds, |range| {
-        let (first, end) = range.split_once("..").expect("FUSEMAT_TEST_SEEDS is a range");
-        first.parse().unwrap()..end.parse().unwrap()
-    });
     let disagrees = |seed: &u64| {
         let run = if seed % 3 == 2 { disagreement::<f32> } else { disagreement::<f64> };
         let taken = |k: &usize| on != On::CompiledInTurn || (k + k / 4 + *seed as usize).is_multiple_of(4);
@@ -111,7 +117,7 @@ fn agree(seeds: Range<u64>, scale: &Scale, on: On) {
         println!("seed {seed}: {}", fault.as_deref().unwrap_or("agrees"));
         fault.is_some()
     };
-    let found: Vec<_> = seeds.filter(|_| !all.is_empty()).filter(disagrees).collect();
+    let found: Vec<_> = seeds_or(seeds).filter(|_| !all.is_empty()).filter(disagrees).collect();
     assert!(found.is_empty(), "seeds {found:?} disagree");
 }
 

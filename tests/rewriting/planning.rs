@@ -183,8 +183,9 @@ fn a_sparse_matrix_is_only_applied_to_vectors() {
 #[test]
 fn a_search_that_reaches_its_limit_says_so() {
     let g = Given::new(1);
-    let scaled: Vec<M> = (0..8).map(|_| g.matrix("", 4, 4) * g.scalar("")).collect();
-    let program = [scaled.iter().rev().fold(g.matrix("", 4, 4), |x, a| a.dot(&x)).t().t().col(0).as_column()];
+    let factor = |k: usize| if k % 2 == 0 { g.definite("", 4).inv() } else { -g.matrix("", 4, 4).t() };
+    let chain = || (0..7).map(factor).fold(g.matrix("", 4, 4), |x, a| a.dot(&x));
+    let program = [(chain() + chain() + chain() + chain()).t().t().col(0).as_column()];
     let planned = plan(&Device::cpu(), &program);
     assert!(section(&planned.to_string(), "Notes").concat().contains("reached its limit"), "{planned}");
     assert!(planned.flops() < plan(&as_written(), &program).flops(), "{planned}");

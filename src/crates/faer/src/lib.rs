@@ -9,6 +9,7 @@
 //! small beside its norm. Work is cut up by shape alone, so bits repeat at any number of threads.
 
 mod cholesky;
+mod graded;
 mod lu;
 mod matrix;
 mod product;

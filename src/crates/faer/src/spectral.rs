@@ -6,9 +6,9 @@ use faer::linalg::svd::{self, ComputeSvdVectors, SvdParams};
 use faer::linalg::temp_mat_scratch;
 use faer::mat::AsMatMut;
 use faer::prelude::{Reborrow, ReborrowMut};
-use faer::{Auto, MatMut, MatRef, Par, Spec};
+use faer::{Auto, MatMut, Par, Spec};
 
-use crate::{Failure, Real, Threads, matrix, qr, vector};
+use crate::{Failure, Real, Threads, graded, matrix, qr, vector};
 
 /// From this order faer shares the work on one of few systems among threads.
 const SHARED_ORDER: usize = 256;
@@ -37,6 +37,9 @@ pub(crate) fn eigh<T: Real>(
 ) -> Result<(), Failure> {
     let par = parallelism(a.ncols(), threads);
     scaled(a, w, [v, None], |a, w, [v, _]| {
+        if graded::is_graded(a.rb(), true) {
+            return graded::eigh(a, vector::row_mut(w.transpose_mut(), 0), v, stack);
+        }
         self_adjoint_evd(a.rb(), w.col_mut(0).as_diagonal_mut(), v, par, stack, Default::default()).is_ok()
     })
 }
@@ -72,19 +75,23 @@ pub(crate) fn svd<T: Real>(
     threads: Threads,
 ) -> Result<(), Failure> {
     let (rows, n) = a.shape();
-    let direct = |a: MatRef<T>, s: MatMut<T>, [u, v]: [Option<MatMut<T>>; 2], stack: &mut MemStack| {
-        svd::svd(a, s.col_mut(0).as_diagonal_mut(), u, v, parallelism(n, threads), stack, careful()).is_ok()
+    let direct = |a: MatMut<T>, s: MatMut<T>, [u, v]: [Option<MatMut<T>>; 2], stack: &mut MemStack| {
+        if graded::is_graded(a.rb(), false) {
+            return graded::svd(a, vector::row_mut(s.transpose_mut(), 0), [u, v], stack);
+        }
+        svd::svd(a.rb(), s.col_mut(0).as_diagonal_mut(), u, v, parallelism(n, threads), stack, careful())
+            .is_ok()
     };
     scaled(a, s, sides, |mut a, s, [mut u, v]| {
         if !is_tall(rows, n) {
-            return direct(a.rb(), s, [u, v], stack);
+            return direct(a, s, [u, v], stack);
         }
         let (mut room, stack) = matrix::temporary(n, n + 1, stack);
         let (mut r, tau) = room.as_mat_mut().split_at_col_mut(n);
         let mut tau = tau.col_mut(0);
         qr::factor(a.rb_mut(), tau.rb_mut(), stack, threads);
         matrix::copy_lower(r.rb_mut().transpose_mut(), a.rb().get(..n, ..).transpose(), threads);
-        let converged = direct(r.rb(), s, [u.rb_mut().map(|u| u.get_mut(..n, ..)), v], stack);
+        let converged = direct(r, s, [u.rb_mut().map(|u| u.get_mut(..n, ..)), v], stack);
         if let Some(mut u) = u.filter(|_| converged) {
             matrix::fill(u.rb_mut().get_mut(n.., ..), T::zero());
             qr::apply((a.rb(), tau.rb()), false, u, stack, threads);
