@@ -22,7 +22,7 @@ pub(super) fn expand(program: Program, target: Target) -> Program {
             Op::Routine(Routine::Eliminate) => factor(w, Routine::Lu, operands[0]).map(|(lu, a)| {
                 let factors = w.routine(lu, &[a]);
                 let solve = Routine::LuSolve { transposed: false };
-                w.add(Op::Routine(solve), &[factors[0], factors[1], operands[1]])
+                w.add(Op::Routine(solve), &[factors["lu"], factors["pivots"], operands[1]])
             }),
             Op::Routine(routine) => {
                 factor(w, routine, operands[0]).map(|(blocked, a)| w.add(Op::Routine(blocked), &[a]))

@@ -167,7 +167,7 @@ fn or_fine(w: &mut Writer, status: Option<Id>) -> Id {
 fn own_status(w: &mut Writer, tuple: Id) -> Option<Id> {
     let Op::Routine(routine) = w[tuple].op else { return None };
     let operands = w[tuple].operands.clone();
-    w.routine(routine, &operands).pop().filter(|last| w[*last].ty.core.ty == Ty::Status)
+    w.routine(routine, &operands).all().pop().filter(|last| w[*last].ty.core.ty == Ty::Status)
 }
 
 /// Moves statuses as `op` moves the systems of `operand`. Where several meet, any failure among them stands.

@@ -33,7 +33,7 @@ pub use facts::{Facts, Structure};
 pub use method::{Algorithm, Method};
 pub use node::{Node, Payload};
 pub use op::{Input, Op};
-pub use program::{Id, Program, Term, Writer};
+pub use program::{Id, Program, Results, Term, Writer};
 pub use scopes::Scopes;
 pub use strided::Strided;
 pub use types::{Batch, Extent, MAX_AXES, MAX_SIDE, Size, Type};

@@ -78,6 +78,24 @@ impl Program {
     }
 }
 
+/// A routine's results, under the names that [`Routine::results`] gives them.
+pub struct Results(Vec<(&'static str, Id)>);
+
+impl Index<&str> for Results {
+    type Output = Id;
+    fn index(&self, name: &str) -> &Id {
+        let found = self.0.iter().find(|(own, _)| *own == name);
+        &found.unwrap_or_else(|| panic!("no result is named `{name}` in {:?}", self.0)).1
+    }
+}
+
+impl Results {
+    /// All of them, in order.
+    pub fn all(self) -> Vec<Id> {
+        self.0.into_iter().map(|(_, id)| id).collect()
+    }
+}
+
 /// Writes a program, in which equal terms are one.
 #[derive(Default)]
 pub struct Writer {
@@ -151,14 +169,14 @@ impl Writer {
     }
 
     /// Applies a routine, and gives its results.
-    pub fn routine(&mut self, routine: Routine, operands: &[Id]) -> Vec<Id> {
+    pub fn routine(&mut self, routine: Routine, operands: &[Id]) -> Results {
         let tuple = self.add(Op::Routine(routine), operands);
-        let ports = routine.results(&self.program.operand_cores(tuple));
-        ports
-            .iter()
-            .enumerate()
-            .map(|(index, port)| self.add(Op::Project { index, core: port.core }, &[tuple]))
-            .collect()
+        let ports = routine.results(&self.program.operand_cores(tuple)).into_iter().enumerate();
+        Results(
+            ports
+                .map(|(index, port)| (port.name, self.add(Op::Project { index, core: port.core }, &[tuple])))
+                .collect(),
+        )
     }
 
     /// The program with these outputs, and no term that they do not need.

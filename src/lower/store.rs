@@ -11,8 +11,8 @@ use super::entry::{NARROW, choose};
 use super::{Lowering, Value};
 use crate::graph::{Id, Op, Structure};
 
-/// With a lane per system, a triangle is cut into bands of this many rows, which make register tiles.
-const TILE_ROWS: usize = 4;
+/// With a lane per system, a triangle is cut into bands of this many rows, which make patches.
+const PATCH_ROWS: usize = 4;
 
 impl Lowering<'_> {
     /// Fills all of `target`, whose band holds that of the value.
@@ -67,11 +67,11 @@ impl Lowering<'_> {
         if self.schedule.mapping != Mapping::Lanes {
             return triangle(b, 0.into()..array.rows.into());
         }
-        let odd = array.rows % TILE_ROWS;
+        let odd = array.rows % PATCH_ROWS;
         triangle(b, 0.into()..odd.into());
-        b.sequence("band", 0..array.rows / TILE_ROWS, |b, band| {
-            let first = band * TILE_ROWS + odd;
-            let rows = first.clone()..&first + TILE_ROWS;
+        b.sequence("band", 0..array.rows / PATCH_ROWS, |b, band| {
+            let first = band * PATCH_ROWS + odd;
+            let rows = first.clone()..&first + PATCH_ROWS;
             block(b, rows.clone(), &|_| 0.into()..first.clone());
             triangle(b, rows);
         });

@@ -51,5 +51,10 @@ fn group(Panels { blocked, ty, .. }: &Panels) -> Group {
     let input = Input { slot: 0, ty: ty.clone(), strided: Strided::packed(ty), facts: Facts::default() };
     let a = w.add(Op::Input(Box::new(input)), &[]);
     let results = w.routine(Routine::Blocked(*blocked), &[a]);
-    Group { program: w.finish(results), destinations: Vec::new(), batch: ty.systems().into(), split: None }
+    Group {
+        program: w.finish(results.all()),
+        destinations: Vec::new(),
+        batch: ty.systems().into(),
+        split: None,
+    }
 }

@@ -20,8 +20,8 @@ const TASKS_PER_THREAD: usize = 4;
 const FEW_SYSTEMS: usize = 4;
 const CACHE_LINE: usize = 64;
 
-/// A value's location in one of the call's buffers.
-struct Location {
+/// A value's origin in one of the call's buffers.
+struct Origin {
     buffer: usize,
     /// In bytes, of the first system.
     offset: isize,
@@ -41,14 +41,14 @@ struct System<'a> {
 struct Port {
     core: Core,
     /// Where the plan wants it.
-    locations: Vec<Location>,
-    /// Where in a task's scratch memory it is computed, and with what strides, unless its first location will do.
+    origins: Vec<Origin>,
+    /// Where in a task's scratch memory it is computed, and with what strides, unless its first origin will do.
     scratch: Option<(usize, [isize; 2])>,
 }
 
 /// What a term does for each system.
 enum Action {
-    Read(Location),
+    Read(Origin),
     Run(fusemat_faer::Routine, Vec<Port>),
     View,
 }
@@ -104,11 +104,11 @@ fn is_shared(systems: usize, workers: usize) -> bool {
     workers > 1 && systems <= workers * TASKS_PER_THREAD
 }
 
-impl Location {
-    fn new(buffer: usize, strided: &Strided, core: Core, extents: &[usize]) -> Location {
+impl Origin {
+    fn new(buffer: usize, strided: &Strided, core: Core, extents: &[usize]) -> Origin {
         let (eval, bytes) = (|size: &Size| size.eval(extents) as isize, core.ty.bytes() as isize);
         let (batch, [down, across]) = strided.strides.split_last_chunk().expect("a core has two strides");
-        Location {
+        Origin {
             buffer,
             offset: strided.offset.iter().map(eval).sum::<isize>() * bytes,
             steps: batch.iter().rev().map(|stride| eval(stride) * bytes).collect(),
@@ -154,7 +154,7 @@ impl<'a> Prepared<'a> {
             let (term, operands) = (&program[id], program.operand_cores(id));
             let op = match &term.op {
                 Op::Input(input) => {
-                    return Action::Read(Location::new(input.slot, &input.strided, term.ty.core, extents));
+                    return Action::Read(Origin::new(input.slot, &input.strided, term.ty.core, extents));
                 }
                 Op::Library(op) => &**op,
                 _ => return Action::View,
@@ -174,18 +174,18 @@ impl<'a> Prepared<'a> {
             };
             let port = |(index, core): (usize, Core)| {
                 let wanted = (0..program.outputs.len()).filter(|k| is_result(program.outputs[*k], index));
-                let locations: Vec<Location> = wanted
-                    .map(|k| Location::new(first_written + k, &group.destinations[k], core, extents))
+                let origins: Vec<Origin> = wanted
+                    .map(|k| Origin::new(first_written + k, &group.destinations[k], core, extents))
                     .collect();
                 let axis = usize::from(!routine.writes_by_columns(index));
                 let is_direct =
-                    locations.first().is_some_and(|location| core.is_scalar() || location.lies_along(axis));
+                    origins.first().is_some_and(|origin| core.is_scalar() || origin.lies_along(axis));
                 let scratch = (!is_direct).then(|| {
                     let (strides, bytes) = padded(core, axis);
                     result_bytes += bytes;
                     (result_bytes - bytes, strides)
                 });
-                Port { core, locations, scratch }
+                Port { core, origins, scratch }
             };
             Action::Run(routine, cores.into_iter().enumerate().map(port).collect())
         };
@@ -204,14 +204,14 @@ impl<'a> Prepared<'a> {
         let mut values: Vec<SmallVec<[Matrix; 1]>> = Vec::with_capacity(self.actions.len());
         for (term, action) in self.program.terms.iter().zip(&self.actions) {
             values.push(match action {
-                Action::Read(location) => [location.of(&system)].into(),
+                Action::Read(origin) => [origin.of(&system)].into(),
                 Action::View => [view(&term.op, &values[term.operands[0]])].into(),
                 Action::Run(routine, ports) => {
                     let operands: SmallVec<[Matrix; 3]> =
                         term.operands.iter().map(|id| values[*id][0]).collect();
                     let at = |port: &Port| match port.scratch {
                         Some((offset, strides)) => matrix(scratch + offset, port.core, strides),
-                        None => port.locations[0].of(&system),
+                        None => port.origins[0].of(&system),
                     };
                     let results: SmallVec<[Matrix; 1]> = ports.iter().map(at).collect();
                     // SAFETY: the plan gave the matrices their shapes, and `new` their layouts and the workspace.
@@ -233,18 +233,18 @@ impl<'a> Prepared<'a> {
 }
 
 impl Port {
-    /// Writes one system's result to those locations where it is not yet.
+    /// Writes one system's result to those origins where it is not yet.
     ///
     /// # Safety
     /// As for [`run`].
     unsafe fn deliver(&self, result: Matrix, status: u8, system: &System, threads: Threads) {
-        for location in self.locations.iter().map(|location| location.of(system)) {
-            // SAFETY: each location is this system's to write, and either is the result or lies apart from it.
+        for origin in self.origins.iter().map(|origin| origin.of(system)) {
+            // SAFETY: each origin is this system's to write, and either is the result or lies apart from it.
             unsafe {
                 if self.core.ty == Ty::Status {
-                    location.start.write(status);
-                } else if location.start != result.start {
-                    location.copy_from(result, threads);
+                    origin.start.write(status);
+                } else if origin.start != result.start {
+                    origin.copy_from(result, threads);
                 }
             }
         }

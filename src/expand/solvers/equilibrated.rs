@@ -2,12 +2,12 @@
 //! of two.
 
 use super::solve::solve;
-use crate::graph::{Binary, Id, Method, Op, Routine, Writer};
+use crate::graph::{Binary, Id, Method, Op, Results, Routine, Writer};
 
 /// A solve, an inverse or a determinant of the matrix `operands[0]`.
 pub(super) fn apply(w: &mut Writer, op: &Op, operands: &[Id]) -> Id {
-    let (core, d) = (w[operands[0]].ty.core, w.routine(Routine::RowScales, &operands[..1])[0]);
-    let scaled = |w: &mut Writer, x: Id| w.routine(Routine::ScaleRows, &[d, x])[0];
+    let (core, d) = (w[operands[0]].ty.core, w.routine(Routine::RowScales, &operands[..1])["scales"]);
+    let scaled = |w: &mut Writer, x: Id| w.routine(Routine::ScaleRows, &[d, x])["scaled"];
     let a = scaled(w, operands[0]);
     match *op {
         Op::Solve { method, transposed: true } => {
@@ -23,18 +23,18 @@ pub(super) fn apply(w: &mut Writer, op: &Op, operands: &[Id]) -> Id {
             let b = scaled(w, identity);
             solve(w, method, (a, false), b, false)
         }
-        Op::Det(method) => determinant(w, method, (a, d), false)[0],
-        Op::DetSign(method) => determinant(w, method, (a, d), true)[0],
-        Op::LogAbsDet(method) => determinant(w, method, (a, d), true)[1],
+        Op::Det(method) => determinant(w, method, (a, d), false)["det"],
+        Op::DetSign(method) => determinant(w, method, (a, d), true)["sign"],
+        Op::LogAbsDet(method) => determinant(w, method, (a, d), true)["log_abs"],
         _ => unreachable!("{op:?} reads no LU"),
     }
 }
 
 /// Each pivot is divided by the scale of the row that it came from.
-fn determinant(w: &mut Writer, method: Method, (scaled, d): (Id, Id), logarithm: bool) -> Vec<Id> {
+fn determinant(w: &mut Writer, method: Method, (scaled, d): (Id, Id), logarithm: bool) -> Results {
     let factors = w.routine(if method == Method::Lu { Routine::Lu } else { Routine::BandLu }, &[scaled]);
-    let diagonal = w.add(Op::Diagonal(0), &factors[..1]);
-    let moved = w.routine(Routine::Permute { transposed: true }, &[factors[1], d])[0];
+    let diagonal = w.add(Op::Diagonal(0), &[factors["lu"]]);
+    let moved = w.routine(Routine::Permute { transposed: true }, &[factors["pivots"], d])["x"];
     let pivots = w.binary(Binary::Div, diagonal, moved);
-    w.routine(Routine::Determinant { logarithm }, &[pivots, factors[1]])
+    w.routine(Routine::Determinant { logarithm }, &[pivots, factors["pivots"]])
 }

@@ -13,7 +13,9 @@ mod spectral;
 
 use rustc_hash::FxHashSet;
 
-use crate::graph::{Band, Binary, Id, Method, Op, Program, Routine, Scopes, Structure, Term, Writer};
+use crate::graph::{
+    Band, Binary, Id, Method, Op, Program, Results, Routine, Scopes, Structure, Term, Writer,
+};
 
 pub use parallel::share_recurrences;
 
@@ -66,14 +68,14 @@ pub(super) fn expand(program: &Program) -> Program {
             Op::Inverse(method) => solve::inverse(w, method, operands[0], sole_use()),
             Op::LeastSquares { transposed } => {
                 let qr = w.routine(Routine::Qr, &operands[..1]);
-                w.routine(Routine::LeastSquares { transposed }, &[qr[0], qr[1], operands[1]])[0]
+                w.routine(Routine::LeastSquares { transposed }, &[qr["qr"], qr["tau"], operands[1]])["x"]
             }
             Op::Det(method) => determinant::value(w, method, operands[0]),
             Op::DetSign(method) => determinant::sign_and_log(w, method, operands[0]).0,
             Op::LogAbsDet(method) => determinant::sign_and_log(w, method, operands[0]).1,
             Op::Part(Method::Eigh, index) => spectral::eigh(w, operands[0], wanted(1), index),
             Op::Part(Method::Svd, index) => spectral::svd(w, operands[0], [wanted(0), wanted(2)], index),
-            Op::Expm => w.routine(Routine::Expm, operands)[0],
+            Op::Expm => w.routine(Routine::Expm, operands)["exponential"],
             Op::Part(method, index) => parts::part(w, method, index, operands[0]),
             Op::Permutation(ty) => permutation::dense(w, ty, operands[0]),
             Op::Product => permutation::product(w, operands[0], operands[1])
@@ -83,18 +85,10 @@ pub(super) fn expand(program: &Program) -> Program {
     })
 }
 
-/// The results of [`Routine::Cholesky`].
-struct Cholesky {
-    l: Id,
-    /// The status of each use that can fail.
-    verdict: Id,
-    inverses: Id,
-}
-
-fn cholesky(w: &mut Writer, a: Id) -> Cholesky {
+/// Its `verdict` is the status of each use that can fail.
+fn cholesky(w: &mut Writer, a: Id) -> Results {
     let lower = lower_triangle(w, a);
-    let results = w.routine(Routine::Cholesky, &[lower]);
-    Cholesky { l: results[0], verdict: results[1], inverses: results[2] }
+    w.routine(Routine::Cholesky, &[lower])
 }
 
 fn lower_triangle(w: &mut Writer, mut a: Id) -> Id {
@@ -122,5 +116,5 @@ fn covering(w: &mut Writer, a: Id, band: Band) -> Id {
 /// The result of [`Routine::Thomas`].
 fn thomas(w: &mut Writer, a: Id) -> Id {
     let a = covering(w, a, Band::TRIDIAGONAL);
-    w.routine(Routine::Thomas, &[a])[0]
+    w.routine(Routine::Thomas, &[a])["ldu"]
 }

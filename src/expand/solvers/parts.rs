@@ -1,6 +1,6 @@
 //! The factors that users ask for, out of the packed forms that routines write.
 
-use super::{Cholesky, cholesky};
+use super::cholesky;
 use crate::graph::{Binary, Id, Method, Op, Routine, Structure, Writer};
 
 /// Member `index` of [`Method::parts`].
@@ -14,16 +14,17 @@ pub(super) fn part(w: &mut Writer, method: Method, index: usize, a: Id) -> Id {
         Method::Lu => {
             let factors = w.routine(Routine::Lu, &[a]);
             match index {
-                0 => factors[1],
+                0 => factors["pivots"],
                 1 => {
-                    let lower = triangle(w, factors[0], Structure::Lower);
-                    w.routine(Routine::UnitDiagonal, &[lower])[0]
+                    let lower = triangle(w, factors["lu"], Structure::Lower);
+                    w.routine(Routine::UnitDiagonal, &[lower])["l"]
                 }
-                _ => triangle(w, factors[0], Structure::Upper),
+                _ => triangle(w, factors["lu"], Structure::Upper),
             }
         }
         Method::Cholesky | Method::BandCholesky => {
-            let Cholesky { l, verdict, .. } = cholesky(w, a);
+            let factors = cholesky(w, a);
+            let (l, verdict) = (factors["l"], factors["verdict"]);
             let fine = w.with_number(Binary::Eq, verdict, 0.0);
             let [one, nan] = [1.0, f64::NAN].map(|value| w.number(core.ty, value));
             let poison = w.select(fine, one, nan);
@@ -33,8 +34,8 @@ pub(super) fn part(w: &mut Writer, method: Method, index: usize, a: Id) -> Id {
         Method::Qr => {
             let factors = w.routine(Routine::Qr, &[a]);
             match index {
-                0 => w.routine(Routine::FormQ, &factors)[0],
-                _ => triangle(w, factors[0], Structure::Upper),
+                0 => w.routine(Routine::FormQ, &[factors["qr"], factors["tau"]])["q"],
+                _ => triangle(w, factors["qr"], Structure::Upper),
             }
         }
         _ => unreachable!("{method:?} has no parts"),

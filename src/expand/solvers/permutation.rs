@@ -34,7 +34,7 @@ impl Swaps {
     }
 
     pub fn times(self, w: &mut Writer, x: Id) -> Id {
-        w.routine(Routine::Permute { transposed: self.transposed }, &[self.pivots, x])[0]
+        w.routine(Routine::Permute { transposed: self.transposed }, &[self.pivots, x])["x"]
     }
 }
 

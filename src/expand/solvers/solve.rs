@@ -1,7 +1,7 @@
 //! Solves, by each method.
 
 use super::permutation::Swaps;
-use super::{Cholesky, cholesky, covering, thomas};
+use super::{cholesky, covering, thomas};
 use crate::graph::{Band, Id, Method, Op, Routine, Structure, Writer};
 
 /// A⁻¹·b or A⁻ᵀ·b. If this is the `sole_use` of the factors, they need not be kept. Pivots are those of A either way.
@@ -21,18 +21,18 @@ pub(super) fn solve(
     let in_one_pass = |w: &mut Writer, routine| {
         let a = oriented(w, transposed);
         let a = covering(w, a, Band::TRIDIAGONAL);
-        w.routine(routine, &[a, b])[0]
+        w.routine(routine, &[a, b])["x"]
     };
     match method {
-        Method::Lu if sole_use => w.routine(Routine::Eliminate, &[a, b])[0],
+        Method::Lu if sole_use => w.routine(Routine::Eliminate, &[a, b])["x"],
         Method::Lu => {
             let factors = w.routine(Routine::Lu, &[a]);
-            w.routine(Routine::LuSolve { transposed }, &[factors[0], factors[1], b])[0]
+            w.routine(Routine::LuSolve { transposed }, &[factors["lu"], factors["pivots"], b])["x"]
         }
         Method::Cholesky | Method::BandCholesky => {
-            let Cholesky { l, verdict, inverses } = cholesky(w, a);
-            let x = w.routine(Routine::CholeskySolve, &[l, inverses, b])[0];
-            w.add(Op::Fail, &[x, verdict])
+            let factors = cholesky(w, a);
+            let x = w.routine(Routine::CholeskySolve, &[factors["l"], factors["inverses"], b])["x"];
+            w.add(Op::Fail, &[x, factors["verdict"]])
         }
         Method::Thomas if at_once => in_one_pass(w, Routine::ThomasEliminate),
         Method::TridiagonalLu if at_once => in_one_pass(w, Routine::TridiagonalEliminate),
@@ -40,17 +40,17 @@ pub(super) fn solve(
         Method::Thomas => {
             let factors = thomas(w, a);
             let factors = if transposed { w.add(Op::Transpose, &[factors]) } else { factors };
-            w.routine(Routine::ThomasSolve, &[factors, b])[0]
+            w.routine(Routine::ThomasSolve, &[factors, b])["x"]
         }
         Method::TridiagonalLu | Method::BandLu => {
             let factors = w.routine(Routine::BandLu, &[a]);
-            w.routine(Routine::BandLuSolve { transposed }, &[factors[0], factors[1], b])[0]
+            w.routine(Routine::BandLuSolve { transposed }, &[factors["lu"], factors["pivots"], b])["x"]
         }
-        Method::Triangular if w[a].ty.core.is_diagonal() => w.routine(Routine::DiagonalSolve, &[a, b])[0],
+        Method::Triangular if w[a].ty.core.is_diagonal() => w.routine(Routine::DiagonalSolve, &[a, b])["x"],
         Method::Triangular => {
             let t = oriented(w, transposed);
             let t = covering(w, t, Band::diagonal(0));
-            w.routine(Routine::TriangularSolve, &[t, b])[0]
+            w.routine(Routine::TriangularSolve, &[t, b])["x"]
         }
         Method::Permutation => {
             let inverse = oriented(w, !transposed);

@@ -23,7 +23,7 @@ const FLAGS: &[&str] = &[
     "-w",
     #[cfg(target_arch = "x86_64")]
     "-march=native",
-    // Tuned for Zen, GCC 12 loads a register tile's operands again for each use, which costs up to a quarter.
+    // Tuned for Zen, GCC 12 loads a patch's operands again for each use, which costs up to a quarter.
     #[cfg(target_arch = "x86_64")]
     "-mtune=skylake-avx512",
     #[cfg(target_arch = "x86_64")]

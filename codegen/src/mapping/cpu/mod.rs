@@ -2,7 +2,7 @@
 //!
 //! Both run a team's work as one instruction stream and differ in what the lanes stand for, so they share one
 //! translator. It carries several *iterations* of the enclosing parallel loops at once and emits each
-//! statement for all of them in turn; that is all there is to register tiles.
+//! statement for all of them in turn; that is all there is to patches.
 
 mod place;
 mod prefetch;

@@ -30,7 +30,7 @@ impl Place {
 pub(super) struct Places {
     /// For each tile, the place of each array.
     pub tiles: Vec<Vec<Place>>,
-    /// With streaming stores, the memory in which a tile's outputs are put in order. The processor combines such
+    /// With non-temporal stores, the memory in which a tile's outputs are put in order. The processor combines such
     /// stores into whole lines only if they follow each other.
     pub outbox: Option<usize>,
     pub scratch_bytes: usize,
@@ -91,7 +91,7 @@ fn layout(array: Array, schedule: &Schedule) -> (usize, usize, usize) {
     } else if array.cols < lanes {
         (1, array.cols, 0)
     } else {
-        // Rows end on a vector's boundary, since loops do their odd iterations first.
+        // Rows end on a vector's boundary, since loops peel their remainder at the start.
         let stride = array.cols.next_multiple_of(lanes);
         let stride = if aliases(stride) { stride + lanes } else { stride };
         (1, stride, stride - array.cols)

@@ -1,4 +1,4 @@
-//! The search for a pivot. Each comparison waits for the one before, so a long search is two, of alternate rows.
+//! The search for a pivot. Its comparisons form a dependency chain, so a long one is split into odd and even rows.
 
 use super::Translator;
 use super::translate::Iteration;
@@ -6,7 +6,7 @@ use crate::ir::loops::{Expr, Var};
 use crate::ir::team::{self, Axis};
 use crate::ir::{Binary, Index};
 
-/// A search of no more rows than this is over before a second would repay their merging.
+/// Up to this many rows, merging two chains costs more than their overlap saves.
 const SHORT_SEARCH: i64 = 8;
 
 /// The largest value so far, and where it is.

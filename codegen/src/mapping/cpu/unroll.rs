@@ -1,4 +1,4 @@
-//! The shape of each loop: rolled or unrolled, spread over the lanes, tiled into registers.
+//! The shape of each loop: rolled or unrolled, spread over the lanes, or cut into patches that stay in registers.
 
 use super::Translator;
 use super::translate::Iteration;
@@ -12,7 +12,7 @@ use crate::mapping::sums::BLOCK;
 
 /// Past this many statements in a kernel nothing more is unrolled, which keeps a build to a second or two.
 const KERNEL_STATEMENTS: u64 = 3000;
-/// The longest side of a register tile.
+/// The longest side of a patch.
 const TILE_SIDE: usize = 4;
 /// A loop this short is unrolled if that gives the loops inside it constant bounds.
 const TRIANGLE_SIDE: i64 = 8;
@@ -64,7 +64,7 @@ impl Translator<'_> {
         self.stretch(axis, range, ONE_AT_A_TIME, body, iterations);
     }
 
-    /// Odd iterations go first, in narrower strides, so that the widest stride ends with the row.
+    /// The remainder is peeled at the start, in narrower vectors, so that the widest ones end with the row.
     pub(super) fn parallel(&mut self, axis: &Axis, body: &[team::Stmt], iterations: &[Iteration]) {
         let (start, end) = (iterations[0].index(&axis.start), iterations[0].index(&axis.end));
         let trips = &end - &start;

@@ -1,4 +1,4 @@
-//! Products, cut into tiles for threads. The tiles depend on the shapes alone, and faer multiplies each.
+//! Products, cut into blocks for threads. The blocks depend on the shapes alone, and faer multiplies each.
 
 use faer::linalg::matmul::matmul;
 use faer::linalg::matmul::triangular::{self, BlockStructure};
@@ -10,15 +10,16 @@ use crate::{Real, Threads, matrix};
 /// A task of fewer multiplications than this takes less time than it does to wake a thread.
 const TASK_WORK: usize = 1 << 21;
 /// faer packs the right operand and reads the left in place, so to cut the result into columns repeats no work.
-/// Its widest register tile has this many bytes in a row.
-const TILE_BYTES: usize = 384;
-/// A tile of fewer rows than half this would spend too much of its time packing.
-const TILE_ROWS: usize = 512;
+/// Its widest patch has this many bytes in a row.
+const PATCH_BYTES: usize = 384;
+/// A block of fewer rows than half this would spend too much of its time packing.
+const BLOCK_ROWS: usize = 512;
 
 /// Where to cut `cols` independent columns that each take `work` multiplications, if it is worth it.
 pub(crate) fn column_cut<T>(cols: usize, work: usize) -> Option<usize> {
-    let tile = TILE_BYTES / size_of::<T>();
-    (cols > 2 * tile && cols.saturating_mul(work) > 2 * TASK_WORK).then(|| (cols / 2).next_multiple_of(tile))
+    let patch = PATCH_BYTES / size_of::<T>();
+    (cols > 2 * patch && cols.saturating_mul(work) > 2 * TASK_WORK)
+        .then(|| (cols / 2).next_multiple_of(patch))
 }
 
 /// `c = a·b`.
@@ -63,7 +64,7 @@ fn whole<T: Real>(c: MatMut<T>, how: (Accum, T), a: MatRef<T>, b: MatRef<T>, thr
     } else if let Some(cut) = column_cut::<T>(cols, rows * a.ncols()) {
         let (c, b) = (c.split_at_col_mut(cut), b.split_at_col(cut));
         threads.join(|| whole(c.0, how, a, b.0, threads), || whole(c.1, how, a, b.1, threads));
-    } else if rows > TILE_ROWS && (rows * a.ncols()).saturating_mul(cols.max(8)) > 2 * TASK_WORK {
+    } else if rows > BLOCK_ROWS && (rows * a.ncols()).saturating_mul(cols.max(8)) > 2 * TASK_WORK {
         let cut = (rows / 2).next_multiple_of(8);
         let (c, a) = (c.split_at_row_mut(cut), a.split_at_row(cut));
         threads.join(|| whole(c.0, how, a.0, b, threads), || whole(c.1, how, a.1, b, threads));
