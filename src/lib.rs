@@ -58,5 +58,6 @@ pub use error::{Error, ErrorKind, FailureKind, Result};
 pub use graph::{Algorithm, Structure};
 pub use plan::{Kernel, Plan};
 pub use tensor::{
-    Columns, Element, IntoData, Matrix, Operand, Real, Scalar, State, Tensor, Vector, iterate, repeat,
+    Columns, Element, IntoData, Matrix, Operand, Real, Scalar, State, Tensor, Vector, iterate, repeat, scan,
+    scan_back,
 };

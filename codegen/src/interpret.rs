@@ -3,6 +3,7 @@
 //! Every lane is held as an `f64`, which is exact for all the IR's types, and is rounded to its own type
 //! after each operation. An access out of bounds is a fault of the generator, and panics.
 
+use std::mem::MaybeUninit;
 use std::ops::{ControlFlow, Range};
 
 use crate::ir::loops::{Expr, Function, Kind, Space, Stmt};
@@ -15,8 +16,8 @@ type Value = [f64; MOST_LANES];
 pub enum Bytes<'a> {
     /// One that the kernel reads.
     Read(&'a [u8]),
-    /// One that the kernel writes.
-    Written(&'a mut [u8]),
+    /// One that the kernel writes, or writes a part of, and never reads.
+    Written(&'a mut [MaybeUninit<u8>]),
 }
 
 struct Machine<'a, 'b> {
@@ -135,10 +136,7 @@ impl Machine<'_, '_> {
         if declared.space != Space::Buffer {
             return self.locals[memory][at];
         }
-        let bytes: &[u8] = match &self.buffers[memory] {
-            Bytes::Read(bytes) => bytes,
-            Bytes::Written(bytes) => bytes,
-        };
+        let Bytes::Read(bytes) = self.buffers[memory] else { panic!("`{}` is write-only", declared.name) };
         match declared.element.ty {
             Ty::F64 => f64::from_ne_bytes(bytes.as_chunks().0[at]),
             Ty::F32 => f32::from_ne_bytes(bytes.as_chunks().0[at]).into(),
@@ -157,10 +155,10 @@ impl Machine<'_, '_> {
             panic!("`{}` is read-only", declared.name)
         };
         match declared.element.ty {
-            Ty::F64 => bytes.as_chunks_mut().0[at] = value.to_ne_bytes(),
-            Ty::F32 => bytes.as_chunks_mut().0[at] = (value as f32).to_ne_bytes(),
-            Ty::Int => bytes.as_chunks_mut().0[at] = (value as i32).to_ne_bytes(),
-            Ty::Bool | Ty::Status => bytes[at] = value as u8,
+            Ty::F64 => bytes.as_chunks_mut().0[at] = value.to_ne_bytes().map(MaybeUninit::new),
+            Ty::F32 => bytes.as_chunks_mut().0[at] = (value as f32).to_ne_bytes().map(MaybeUninit::new),
+            Ty::Int => bytes.as_chunks_mut().0[at] = (value as i32).to_ne_bytes().map(MaybeUninit::new),
+            Ty::Bool | Ty::Status => bytes[at] = MaybeUninit::new(value as u8),
         }
     }
 }

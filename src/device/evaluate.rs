@@ -10,12 +10,12 @@ use smallvec::SmallVec;
 use super::chunks::Fit;
 use super::outputs::{self, Nodes};
 use super::{Destinations, Device, Outputs, Status};
-use crate::graph::{Bindings, Data, Home, Node, Op, Type, capture};
+use crate::graph::{Bindings, Bodies, Data, Home, Node, Op, Type, capture};
 use crate::plan::Blueprint;
 use crate::runtime::Execution;
 use crate::runtime::host::{Lent, nonzero_bytes};
 use crate::tensor::Value;
-use crate::{Element, Error, ErrorKind, Plan, Result, Tensor};
+use crate::{Element, Error, Plan, Result, Tensor};
 
 /// What a program counts for in the plan cache beside its operations: its kernels' code.
 const PLAN_WEIGHT: usize = 128;
@@ -122,11 +122,8 @@ impl Device {
         let (program, bindings) = capture(nodes);
         let key = (Arc::new(program), self.options, self.shared.tuned.edition());
         let blueprint = self.shared.plans.get(&key, key.0.terms.len() + PLAN_WEIGHT, || {
-            if key.0.has(|op| matches!(op, Op::State { .. })) && key.0.scopes().escaped {
-                return Err(Error::new(
-                    ErrorKind::Argument,
-                    "a loop's state is used outside the closure that it was passed to",
-                ));
+            if key.0.has(|op| op.varies_with().is_some()) && key.0.scopes().escaped {
+                return Err(Bodies::escape(nodes));
             }
             self.shared.counters.plans.fetch_add(1, Relaxed);
             Ok(self.shared.tuned.plan(&*self.shared.backend, &key.0, self.options, &bindings.extents))

@@ -3,10 +3,10 @@
 use rustc_hash::FxHashMap;
 
 use super::Expanded;
-use crate::graph::{Binary, Core, Extent, Id, Op, Program, Ty, Type, Writer};
+use crate::graph::{Binary, Core, Extent, Id, Loop, LoopId, Op, Program, Roles, Ty, Type, Writer};
 
 pub(super) fn track(program: Program) -> Expanded {
-    if !program.has(|op| matches!(op, Op::Routine(_) | Op::Fail | Op::Failed | Op::Loop { .. })) {
+    if !program.has(|op| matches!(op, Op::Routine(_) | Op::Fail | Op::Failed | Op::Loop(_))) {
         return Expanded { statuses: vec![None; program.outputs.len()], program };
     }
     let carried = carried_statuses(&program);
@@ -39,74 +39,105 @@ struct Tracked {
     status: Option<Id>,
 }
 
-/// For each loop and each member of its state that can fail, the further member that carries its status.
-type Carried = FxHashMap<u64, Vec<Option<usize>>>;
+/// For each member and each emitted value of a loop that can fail, the further one that carries its status.
+#[derive(PartialEq)]
+struct Further {
+    members: Vec<Option<usize>>,
+    emitted: Vec<Option<usize>>,
+}
+
+type Carried = FxHashMap<LoopId, Further>;
 
 /// A member can fail if its initial or next value can, and that may depend on other members.
 fn carried_statuses(program: &Program) -> Carried {
     let (mut carried, mut can_fail) = (Carried::default(), vec![false; program.terms.len()]);
-    let mut changed = program.has(|op| matches!(op, Op::Loop { .. }));
+    let mut changed = program.loops().next().is_some();
     while std::mem::take(&mut changed) {
         for (at, term) in program.terms.iter().enumerate() {
-            let member =
-                |id: &u64, index: usize| carried.get(id).is_some_and(|members| members[index].is_some());
-            can_fail[at] = match (&term.op, term.operands.first().map(|tuple| &program[*tuple].op)) {
-                (Op::State { id, index, .. }, _) | (Op::Project { index, .. }, Some(Op::Loop { id, .. })) => {
-                    member(id, *index)
+            let of_operand = || &carried[&program.loop_at(term.operands[0]).0.id];
+            can_fail[at] = match term.op {
+                Op::State { id, index, .. } => {
+                    carried.get(&id).is_some_and(|own| own.members[index].is_some())
                 }
-                (Op::Fail, _) => true,
-                (Op::Failed, _) => false,
-                (Op::Routine(routine), _)
-                    if routine
-                        .results(&program.operand_cores(at))
-                        .iter()
-                        .any(|port| port.core.ty == Ty::Status) =>
-                {
-                    true
-                }
-                _ => term.operands.iter().any(|operand| can_fail[*operand]),
+                Op::Final { index, .. } => of_operand().members[index].is_some(),
+                Op::Stacked { index, .. } => of_operand().emitted[index].is_some(),
+                Op::Failed => false,
+                _ => raises(program, at) || term.operands.iter().any(|operand| can_fail[*operand]),
             };
-            if let Op::Loop { id, .. } = term.op {
-                let (initial, next) = program.loop_states(at);
-                let mut further = initial.len()..;
-                let members = initial
-                    .iter()
-                    .zip(next)
-                    .map(|(a, b)| (can_fail[*a] || can_fail[*b]).then(|| further.next())?);
-                let members: Vec<Option<usize>> = members.collect();
-                changed |= carried.insert(id, members.clone()) != Some(members);
+            if let Op::Loop(own) = term.op {
+                let Roles { initial, next, emitted } = own.roles(&term.operands);
+                let members = initial.iter().zip(next).map(|(a, b)| can_fail[*a] || can_fail[*b]).collect();
+                let emitted = emitted.iter().map(|value| can_fail[*value]).collect();
+                let further = Further { members: numbered(members), emitted: numbered(emitted) };
+                changed |= carried.get(&own.id) != Some(&further);
+                carried.insert(own.id, further);
             }
         }
     }
     carried
 }
 
+/// Whether a term can fail though its operands have not.
+fn raises(program: &Program, at: Id) -> bool {
+    match program[at].op {
+        Op::Fail => true,
+        Op::Routine(routine) => {
+            routine.results(&program.operand_cores(at)).iter().any(|port| port.core.ty == Ty::Status)
+        }
+        _ => false,
+    }
+}
+
+/// A position after all the values, for each one that can fail.
+fn numbered(can_fail: Vec<bool>) -> Vec<Option<usize>> {
+    let mut further = can_fail.len()..;
+    can_fail.into_iter().map(|can_fail| can_fail.then(|| further.next())?).collect()
+}
+
 /// Tracks the terms that make up a loop, and no others.
 fn in_loop(w: &mut Writer, carried: &Carried, op: &Op, operands: &[Tracked]) -> Option<Tracked> {
-    let (core, values): (_, Vec<Id>) =
-        (Core::dense(Ty::Status, 1, 1), operands.iter().map(|operand| operand.value).collect());
-    let status = match (op, values.first().map(|tuple| &w[*tuple].op)) {
-        (&Op::State { id, index, ref ty }, _) => {
-            let ty = Box::new(Type { core, ..(**ty).clone() });
-            carried[&id][index].map(|index| Op::State { id, index, ty })
+    let values: Vec<Id> = operands.iter().map(|operand| operand.value).collect();
+    let of_status = |ty: &Type| Box::new(Type { core: Core::dense(Ty::Status, 1, 1), ..ty.clone() });
+    let of_operand = || &carried[&w[values[0]].op.as_loop().expect("its operand is a loop").id];
+    let status = match *op {
+        Op::State { id, index, ref ty } => {
+            carried[&id].members[index].map(|index| Op::State { id, index, ty: of_status(ty) })
         }
-        (&Op::Project { index, .. }, Some(Op::Loop { id, .. })) => {
-            carried[id][index].map(|index| Op::Project { index, core })
+        Op::Final { index, ref ty } => {
+            of_operand().members[index].map(|index| Op::Final { index, ty: of_status(ty) })
         }
-        (Op::Loop { id, .. }, _) => {
-            let mut widened = Vec::new();
-            for half in operands.chunks(operands.len() / 2) {
-                widened.extend(half.iter().map(|member| member.value));
-                for (member, _) in half.iter().zip(&carried[id]).filter(|(_, further)| further.is_some()) {
-                    let status = or_fine(w, member.status);
-                    widened.push(w.broadcast(status, member.value));
-                }
-            }
-            return Some(Tracked { value: w.add(op.clone(), &widened), status: None });
+        Op::Stacked { index, ref ty } => {
+            of_operand().emitted[index].map(|index| Op::Stacked { index, ty: of_status(ty) })
+        }
+        Op::Loop(own) => {
+            return Some(Tracked { value: carrying(w, own, &carried[&own.id], operands), status: None });
         }
         _ => return None,
     };
     Some(Tracked { value: w.add(op.clone(), &values), status: status.map(|op| w.add(op, &values)) })
+}
+
+/// The loop with its statuses as further members and emitted values. A system whose mask has failed stops.
+fn carrying(w: &mut Writer, own: Loop, further: &Further, operands: &[Tracked]) -> Id {
+    let mut widened = |tracked: &[Tracked], further: &[Option<usize>]| {
+        let mut values: Vec<Id> = tracked.iter().map(|member| member.value).collect();
+        for (member, _) in tracked.iter().zip(further).filter(|(_, further)| further.is_some()) {
+            let status = or_fine(w, member.status);
+            values.push(w.broadcast(status, member.value));
+        }
+        if let Some(&Tracked { value, status: Some(status) }) =
+            tracked.get(Loop::MASK).filter(|_| own.exits())
+        {
+            let fine = w.with_number(Binary::Eq, status, 0.0);
+            values[Loop::MASK] = w.binary(Binary::And, value, fine);
+        }
+        values
+    };
+    let roles = own.roles(operands);
+    let (initial, next) = (widened(roles.initial, &further.members), widened(roles.next, &further.members));
+    let emitted = widened(roles.emitted, &further.emitted);
+    let operands = Roles { initial: &initial, next: &next, emitted: &emitted }.operands();
+    w.add(Op::Loop(Loop { members: initial.len(), ..own }), &operands)
 }
 
 fn step(w: &mut Writer, op: &Op, operands: &[Tracked]) -> Tracked {
@@ -144,6 +175,10 @@ fn step(w: &mut Writer, op: &Op, operands: &[Tracked]) -> Tracked {
             let own = own_status(w, values[0]);
             earlier(w, operands[0].status, own)
         }
+        // An unbatched status is that of every step.
+        Op::AtStep { .. } => operands[0]
+            .status
+            .map(|status| if w[status].ty.batch.is_empty() { status } else { w.add(op.clone(), &[status]) }),
         _ if op.crosses_systems() || matches!(op, Op::ReduceBatch { .. }) => {
             operands[0].status.map(|status| across_systems(w, op, status, values[0]))
         }

@@ -4,12 +4,14 @@ mod blocked;
 mod blocks;
 mod empty;
 mod failures;
+mod fission;
 mod library;
 mod long;
 mod loops;
 mod norm;
 mod solvers;
 mod sparse;
+mod unread;
 mod views;
 
 use fusemat_codegen::Target;
@@ -17,6 +19,7 @@ use fusemat_codegen::Target;
 use crate::graph::{Id, Program, Stage};
 pub use library::Thresholds;
 pub use solvers::share_recurrences;
+pub use unread::prune as prune_loops;
 
 /// A program whose outputs are the values, followed by the statuses of those that can fail.
 pub struct Expanded {

@@ -27,7 +27,9 @@ fn through(w: &mut Writer, views: &[Op], x: Id, reach: &mut usize) -> Option<Id>
     *reach = reach.checked_sub(1)?;
     let (op, operands, core) = (w[x].op.clone(), w[x].operands.clone(), w[x].ty.core);
     match op {
-        Op::Input(_) | Op::State { .. } => Some(views.iter().fold(x, |x, view| w.add(view.clone(), &[x]))),
+        Op::Input(_) | Op::State { .. } | Op::AtStep { .. } | Op::Stacked { .. } => {
+            Some(views.iter().fold(x, |x, view| w.add(view.clone(), &[x])))
+        }
         _ if operands.first().is_some_and(|operand| op.restrides(w[*operand].ty.core)) => {
             through(w, &[&[op], views].concat(), operands[0], reach)
         }

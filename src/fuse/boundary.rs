@@ -13,6 +13,7 @@ pub enum Boundary {
     Shared,
     Reduced,
     Loop,
+    Series,
     Hoisted,
     CrossesSystems,
     Panels,
@@ -32,6 +33,7 @@ impl fmt::Display for Boundary {
             }
             Boundary::Reduced => "a reduction needs the partial results of all teams",
             Boundary::Loop => "its results are the state of a loop that does not fit on chip",
+            Boundary::Series => "its results are a series, which lies in memory with all its steps",
             Boundary::Hoisted => "its results do not change from one step of a loop to the next",
             Boundary::CrossesSystems => "other systems read its results",
             Boundary::Panels => "a matrix too large for one block is factored in memory, panel by panel",

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::loops::Loops;
-use crate::graph::{Id, Op, Program, Size, Strided, Type};
+use crate::graph::{Id, LoopId, Op, Program, Roles, Size, Strided, Type};
 
 /// A buffer's position in its plan.
 pub type BufferId = usize;
@@ -37,7 +37,9 @@ pub(super) struct Storage {
     written: FxHashMap<Id, SmallVec<[Location; 1]>>,
     inputs: FxHashMap<usize, BufferId>,
     /// The state of each launched loop, by its id.
-    carried: FxHashMap<u64, Vec<Carried>>,
+    carried: FxHashMap<LoopId, Vec<Carried>>,
+    /// The series that the steps of each launched loop fill.
+    pub stacked: FxHashMap<Id, Vec<BufferId>>,
     /// The buffers of each blocked factorisation.
     pub in_place: FxHashMap<Id, Vec<BufferId>>,
     /// The further copies of values that those overwrite, and so that nothing else may read.
@@ -48,7 +50,7 @@ impl Storage {
     pub fn new(program: &Program, loops: &Loops) -> Storage {
         let mut storage = Storage::for_outputs(program);
         for at in (0..program.terms.len()).filter(|at| loops.is_launched(program, *at)) {
-            let (initial, next) = program.loop_states(at);
+            let (own, Roles { initial, next, emitted }) = program.loop_at(at);
             let member = |(initial, next): (&Id, &Id)| {
                 let current = storage.add(program, *next, None);
                 Carried {
@@ -58,7 +60,19 @@ impl Storage {
                 }
             };
             let members = initial.iter().zip(next).map(member).collect();
-            storage.carried.insert(loop_id(program, at), members);
+            storage.carried.insert(own.id, members);
+
+            let depth = loops.scopes.around(at).count();
+            let series = |value: &Id| {
+                let mut ty = program[*value].ty.clone();
+                ty.batch.push(own.steps);
+                storage.buffers.push(Buffer { bytes: ty.bytes(), input: None });
+                let location = (storage.buffers.len() - 1, Strided::packed(&ty).at_step(depth));
+                storage.written.entry(*value).or_default().push(location);
+                storage.buffers.len() - 1
+            };
+            let series = emitted.iter().map(series).collect();
+            storage.stacked.insert(at, series);
         }
         storage.add_factorisations(program, loops);
         storage
@@ -113,7 +127,7 @@ impl Storage {
     }
 
     pub fn carried(&self, program: &Program, at: Id) -> Vec<Carried> {
-        self.carried[&loop_id(program, at)].clone()
+        self.carried[&program.loop_at(at).0.id].clone()
     }
 
     /// Where a kernel must write a value.
@@ -133,19 +147,15 @@ impl Storage {
 
     /// Where a kernel finds an input, a loop's state, or a value that an earlier kernel wrote.
     pub fn source(&mut self, program: &Program, loops: &Loops, id: Id) -> Location {
-        let state =
-            |of: u64, index: usize| (self.carried[&of][index].current, Strided::packed(&program[id].ty));
+        let packed = |buffer: BufferId| (buffer, Strided::packed(&program[id].ty));
+        let tuple = || program[id].operands[0];
         let input = match program[id].op {
             _ if !loops.is_source(program, id) => return self.written[&id][0].clone(),
             Op::Input(ref input) => input,
-            Op::State { id, index, .. } => return state(id, index),
-            Op::Project { index, .. } => {
-                let tuple = program[id].operands[0];
-                return match self.in_place.get(&tuple) {
-                    Some(buffers) => (buffers[index], Strided::packed(&program[id].ty)),
-                    None => state(loop_id(program, tuple), index),
-                };
-            }
+            Op::State { id, index, .. } => return packed(self.carried[&id][index].current),
+            Op::Final { index, .. } => return packed(self.carried(program, tuple())[index].current),
+            Op::Stacked { index, .. } => return packed(self.stacked[&tuple()][index]),
+            Op::Project { index, .. } => return packed(self.in_place[&tuple()][index]),
             _ => unreachable!("nothing else is a source"),
         };
         if !self.inputs.contains_key(&input.slot) {
@@ -159,9 +169,4 @@ impl Storage {
         self.buffers.push(Buffer { bytes: program[id].ty.bytes(), input });
         self.buffers.len() - 1
     }
-}
-
-fn loop_id(program: &Program, at: Id) -> u64 {
-    let Op::Loop { id, .. } = program[at].op else { unreachable!("term {at} is a loop") };
-    id
 }

@@ -28,4 +28,6 @@ pub(super) struct Cluster {
     pub depth: usize,
     /// The weight of its members.
     pub load: usize,
+    /// The weight of its loops' bodies, which is no part of its load.
+    pub bodies: usize,
 }

@@ -77,8 +77,8 @@ impl<'a> Drawing<'a> {
         for edge in self.dag.edges_directed(NodeIndex::new(id), Outgoing) {
             let (user, position) = (edge.target().index(), *edge.weight());
             let apart = match program[user].op {
-                // A next state is a root of the loop's body, and no input of the loop.
-                _ if loops.is_launched(program, user) && position >= program.loop_states(user).0.len() => {
+                // Next and emitted values are roots of the loop's body, and no inputs of the loop.
+                _ if loops.is_launched(program, user) && position >= program.loop_at(user).0.members => {
                     continue;
                 }
                 _ if program[user].op.blocked().is_some() => Some(Boundary::Panels),
@@ -88,13 +88,15 @@ impl<'a> Drawing<'a> {
                 _ if loops.is_launched(program, user) || loops.is_source(program, user) => {
                     Some(Boundary::Loop)
                 }
+                Op::AtStep { .. } => Some(Boundary::Series),
+                _ if matches!(program[id].op, Op::Stacked { .. }) => Some(Boundary::Series),
                 Op::Combine { .. } => Some(Boundary::Reduced),
                 ref op if op.crosses_systems() || program.sharing(user) == Sharing::Alone => {
                     Some(Boundary::CrossesSystems)
                 }
                 _ => None,
             };
-            let is_member = matches!(program[user].op, Op::Project { .. });
+            let is_member = program[user].op.is_member();
             let other_rows = !is_member
                 && (program.sharing(user) == Sharing::Redone || !program.keeps_rows(user, position));
             let through = |reader: &Reader| Reader {
@@ -120,7 +122,7 @@ impl<'a> Drawing<'a> {
             return [Reader { other_rows: true, ..own(home) }].into();
         }
         let is_source = loops.is_source(program, id);
-        if is_source && !is_root[id] || !is_source && matches!(program[id].op, Op::Project { .. }) {
+        if is_source && !is_root[id] || !is_source && program[id].op.is_member() {
             // A member of a tuple is placed with the tuple, which is thus read wherever its members are.
             return readers;
         }
@@ -167,7 +169,11 @@ impl<'a> Drawing<'a> {
             && readers.len() == 1
             && self.clusters[readers[0].cluster].scope == loops.scopes.of(id);
         let has_room = readers.iter().all(|reader| self.clusters[reader.cluster].load < 3 * CAPACITY);
-        has_room && (restrides || beside && (term.op.is_view() || term.operands.is_empty() || gathers_once))
+        let follows_step = loops.launched_step(program, id).is_some() && readers.iter().all(can_hold);
+        has_room
+            && (restrides
+                || follows_step
+                || beside && (term.op.is_view() || term.operands.is_empty() || gathers_once))
     }
 
     /// A kernel's teamwork with the term in it, or what keeps the term out.
@@ -189,6 +195,9 @@ impl<'a> Drawing<'a> {
             _ if kernel.batch[..] != *term.ty.systems() && !redone => Err(Boundary::Shared),
             _ if library && here().count() == 0 => Err(Boundary::Library),
             _ if kernel.load >= CAPACITY => Err(Boundary::Full),
+            _ if kernel.load + kernel.bodies >= CAPACITY && term.op.as_loop().is_some() => {
+                Err(Boundary::Full)
+            }
             _ => kernel
                 .teamwork
                 .with(program, id, (heavy, here().any(|reader| reader.other_rows)), false)
@@ -239,13 +248,16 @@ impl<'a> Drawing<'a> {
             scope,
             depth,
             load: 0,
+            bodies: 0,
         });
         self.clusters.len() - 1
     }
 
     fn join(&mut self, cluster: usize, id: Id) {
-        self.clusters[cluster].members.push(id);
-        self.clusters[cluster].load += weight(self.sheet.program, id);
+        let Cluster { members, load, bodies, .. } = &mut self.clusters[cluster];
+        members.push(id);
+        *(if self.sheet.loops.chip_around(id).is_some() { bodies } else { load }) +=
+            weight(self.sheet.program, id);
     }
 
     /// Marks the term, or the members of its tuple, for memory if anything outside its kernel needs them.

@@ -44,17 +44,21 @@ pub(super) fn extract(
             continue;
         }
         let viewed = term.operands.first().and_then(|operand| in_memory.get(operand));
-        let restrided = viewed.filter(|input| term.op.restrides(input.ty.core)).map(|input| Input {
-            ty: term.ty.clone(),
-            strided: input.strided.clone().view(&term.op, &term.ty),
-            ..*input
+        let restrided = viewed.and_then(|input| {
+            let strided = match loops.launched_step(program, id) {
+                Some(depth) => input.strided.clone().at_step(depth),
+                None if term.op.restrides(input.ty.core) => input.strided.clone().view(&term.op, &term.ty),
+                None => return None,
+            };
+            Some(Input { ty: term.ty.clone(), strided, ..*input })
         });
-        let operands: Vec<Id> = term.operands.iter().map(|operand| local[operand]).collect();
+        let mut operands: Vec<Id> = term.operands.iter().map(|operand| local[operand]).collect();
         let new = match (&term.op, &restrided) {
             (op, _) if program.sharing(id) == Sharing::Alone && viewed.is_some() => {
                 let input = w.add(Op::Input(Box::new(in_memory[&term.operands[0]].clone())), &[]);
                 w.add(op.clone(), &[input])
             }
+            (Op::Emit { .. }, _) => operands[0],
             (Op::Constant { slot, ty, .. }, _) => {
                 constants.push(*slot);
                 w.add(Op::Constant { slot: constants.len() - 1, ty: *ty, facts: Facts::default() }, &[])
@@ -65,7 +69,10 @@ pub(super) fn extract(
             }
             (op, _) => {
                 let mut op = op.clone();
-                if let Op::State { id, .. } | Op::Loop { id, .. } = &mut op {
+                if let Op::AtStep { .. } = op {
+                    operands[0] = w.add(Op::Input(Box::new(in_memory[&term.operands[0]].clone())), &[]);
+                }
+                if let Some(id) = op.loop_id_mut() {
                     let next = loop_ids.len() as u64;
                     *id = *loop_ids.entry(*id).or_insert(next);
                 }

@@ -21,7 +21,7 @@ pub use boundary::Boundary;
 pub use buffers::{Buffer, BufferId, Carried};
 pub use task::{Launch, Loop, Panels, Task};
 
-use crate::graph::{Id, Op, Program, Routine};
+use crate::graph::{self, Id, Op, Program, Routine};
 use buffers::Storage;
 use cluster::{Cluster, Sheet};
 use loops::Loops;
@@ -71,14 +71,16 @@ impl Sequencer<'_> {
                 buffers: self.storage.in_place[&last].clone(),
                 id: last,
             }),
-            Op::Loop { steps, exits, .. } if self.loops.is_launched(self.program, last) => {
-                let (mask, body) = (&self.program[last].ty, self.tasks(Some(last)));
-                let idles = exits
+            Op::Loop(own) if self.loops.is_launched(self.program, last) => {
+                let first = self.program[last].operands[graph::Loop::MASK];
+                let (mask, body) = (&self.program[first].ty, self.tasks(Some(last)));
+                let idles = own.exits()
                     && matches!(self.target, Target::Cuda { .. })
                     && mask.typical_systems() <= LONGEST_MASK
                     && body.iter().all(|task| matches!(task, Task::Launch(_)));
                 let (idles, states) = (idles.then(|| mask.bytes()), self.storage.carried(self.program, last));
-                Task::Loop(Loop { steps, exits, idles, states, body })
+                let stacked = self.storage.stacked[&last].clone();
+                Task::Loop(Loop { steps: own.steps, course: own.course, idles, states, stacked, body })
             }
             _ => Task::Launch(Box::new(group::extract(
                 self.program,

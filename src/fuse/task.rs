@@ -3,7 +3,7 @@
 use fusemat_codegen::algorithms::blocked::Blocked;
 
 use super::{Boundary, BufferId, Carried};
-use crate::graph::{Extent, Id, Size, Type};
+use crate::graph::{Course, Extent, Id, Size, Type};
 use crate::lower::Group;
 
 /// One kernel, and how it connects to the rest of the program.
@@ -19,15 +19,16 @@ pub struct Launch {
     pub boundary: Boundary,
 }
 
-/// A loop whose body is a sequence of steps `S`. With no state, they are the passes of a blocked factorisation.
+/// A loop whose body is a sequence of steps `S`. With neither state nor series, they are the passes of a blocked factorisation.
 pub struct Loop<S> {
     pub steps: Extent,
-    /// Whether the first state is a mask, and the loop may end once none of it holds.
-    pub exits: bool,
-    /// The length of that mask, if each kernel reads it and does nothing after the end. The host can then launch
+    pub course: Course,
+    /// The length of its mask, if each kernel reads it and does nothing after the end. The host can then launch
     /// steps without waiting to hear of the last.
     pub idles: Option<Size>,
     pub states: Vec<Carried>,
+    /// The series of which each step writes its own part.
+    pub stacked: Vec<BufferId>,
     pub body: Vec<S>,
 }
 

@@ -5,6 +5,9 @@ use crate::graph::{Id, Op, Program};
 /// The most that a kernel holds, in elementwise operations. It bounds the time to build one, and the depth of
 /// the recursion that lowers it.
 pub(super) const CAPACITY: usize = 320;
+/// The most that the body of a loop on chip holds. Outside a kernel every system waits for the slowest of the whole
+/// batch, and the state goes through memory at each step, which is worth a far longer build to avoid.
+pub(super) const LOOP_CAPACITY: usize = 12 * CAPACITY;
 /// What a product, reduction or routine counts for.
 const HEAVY: usize = 6;
 
@@ -15,13 +18,17 @@ pub(super) fn is_heavy(op: &Op) -> bool {
     let free = matches!(
         op,
         Op::State { .. }
-            | Op::Project { .. }
+            | Op::AtStep { .. }
             | Op::Input(_)
             | Op::Constant { .. }
             | Op::Fill { .. }
             | Op::Eye { .. }
     );
-    !(free || op.is_elementwise() || op.is_view() || matches!(op, Op::Block { .. } | Op::Gather))
+    !(free
+        || op.is_member()
+        || op.is_elementwise()
+        || op.is_view()
+        || matches!(op, Op::Block { .. } | Op::Gather))
 }
 
 pub(super) fn weight(program: &Program, id: Id) -> usize {
@@ -30,7 +37,7 @@ pub(super) fn weight(program: &Program, id: Id) -> usize {
     READ * reads
         + match term.op {
             Op::Block { .. } => term.operands.len(),
-            Op::Project { .. } => 0,
+            _ if term.op.is_member() => 0,
             _ if is_heavy(&term.op) => HEAVY,
             _ => term.operands.len().min(1),
         }

@@ -55,11 +55,11 @@ pub fn capture(outputs: &[Arc<Node>]) -> (Program, Bindings) {
                 *slot = bindings.constants.len();
                 bindings.constants.push(*value);
             }
-            (_, Op::State { id, .. } | Op::Loop { id, .. }) => {
-                let next = loops.len() as u64;
-                *id = *loops.entry(*id).or_insert(next);
-            }
             _ => {}
+        }
+        if let Some(id) = op.loop_id_mut() {
+            let next = loops.len() as u64;
+            *id = *loops.entry(*id).or_insert(next);
         }
         terms.push(program.terms.len());
         program.terms.push(Term { op, operands, ty, label: None });

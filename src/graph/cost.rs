@@ -40,7 +40,8 @@ pub fn flops(op: &Op, result: Core, operands: &[Core]) -> u64 {
         // The other factors are there once the factorisation is.
         Op::Part(..) | Op::Permutation(_) | Op::Project { .. } => 0,
         // A loop's arithmetic is that of the terms in its body.
-        Op::Loop { .. } | Op::State { .. } => 0,
+        Op::Loop(_) | Op::State { .. } | Op::AtStep { .. } | Op::Emit { .. } => 0,
+        Op::Final { .. } | Op::Stacked { .. } => 0,
         Op::Leaf | Op::Input(_) | Op::Constant { .. } | Op::Fill { .. } | Op::Eye { .. } => 0,
         Op::Named | Op::Opaque | Op::Equilibrated | Op::Fail | Op::Failed => 0,
         Op::Select { .. } | Op::Cast(_) | Op::Block { .. } | Op::Sparse { .. } | Op::Gather => 0,

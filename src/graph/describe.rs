@@ -96,6 +96,8 @@ pub enum Batching {
     Moves,
     /// All those along an axis.
     Folds,
+    /// Its own, at one step of a loop. Time is the last batch axis of the operand or of the result.
+    Steps,
 }
 
 /// The floating-point operands in which an operation is linear.
@@ -188,12 +190,21 @@ impl Op {
             Op::Project { .. } => row(always, &[Any], Member, Own, Jointly),
 
             Op::State { .. } => row(always, &[], Source, Own, Constant),
-            Op::Loop { .. } => row(always, &[Any], Loop, Own, Nowhere),
+            Op::AtStep { .. } => row(always, &[Any], Assembly, Steps, Jointly),
+            Op::Emit { .. } => row(from(Expanded), &[Any], Elementwise, Own, Jointly),
+            Op::Loop(_) => row(always, &[Any], Loop, Own, Nowhere),
+            Op::Final { .. } => row(always, &[Any], Member, Own, Jointly),
+            Op::Stacked { .. } => row(always, &[Any], Member, Steps, Jointly),
         }
     }
 
     pub fn is_elementwise(&self) -> bool {
         self.describe().access == Access::Elementwise
+    }
+
+    /// Whether it reads one result of a routine or a loop.
+    pub fn is_member(&self) -> bool {
+        self.describe().access == Access::Member
     }
 
     pub fn is_view(&self) -> bool {

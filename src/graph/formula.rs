@@ -1,6 +1,6 @@
 //! Programs as formulas, for plans and for the headers of kernels.
 
-use super::{Binary, Id, Op, Program};
+use super::{Binary, Course, Id, Loop, Op, Program};
 
 /// A subformula longer than this gets a name and a line of its own.
 const LINE: usize = 48;
@@ -88,7 +88,11 @@ impl Program {
             Op::Slice { row, col, rows, cols } => {
                 atom(format!("{}[{row}..{}, {col}..{}]", operand(0, Binding::Atom), row + rows, col + cols))
             }
-            Op::Project { index, .. } => atom(format!("{}.{index}", operand(0, Binding::Atom))),
+            Op::AtStep { id } => atom(format!("{}[step{id}]", operand(0, Binding::Atom))),
+            Op::Stacked { index, .. } => atom(format!("{}.emitted{index}", operand(0, Binding::Atom))),
+            Op::Project { index, .. } | Op::Final { index, .. } => {
+                atom(format!("{}.{index}", operand(0, Binding::Atom)))
+            }
             Op::Cast(ty) => function(ty.name()),
             Op::Assume(structure) => call("assume", format!(", {structure:?}")),
             Op::Diagonal(k) => call("diagonal", format!(", {k}")),
@@ -102,7 +106,10 @@ impl Program {
                 atom(format!("{}.{}", operand(0, Binding::Atom), method.part_names()[*index]))
             }
             Op::Routine(routine) => function(routine.name()),
-            Op::Loop { id, steps, .. } => call(&format!("loop{id}"), format!("; {steps} steps")),
+            Op::Loop(Loop { id, steps, course, .. }) => {
+                let backward = if *course == Course::Backward { ", backward" } else { "" };
+                call(&format!("loop{id}"), format!("; {steps} steps{backward}"))
+            }
             _ => function(&op.name()),
         }
     }

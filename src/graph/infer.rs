@@ -1,6 +1,6 @@
 //! The type of each operation's result: the one home of the rules for shapes and bands.
 
-use super::{Band, Batching, Binary, Core, Extent, MAX_SIDE, Method, Op, Ty, Type, Unary};
+use super::{Band, Batch, Batching, Binary, Core, Extent, MAX_SIDE, Method, Op, Ty, Type, Unary};
 use crate::{Error, ErrorKind, Result};
 
 /// What is wrong with the operands. The DSL adds their shapes and the user's line.
@@ -28,13 +28,15 @@ impl Op {
             return Err(Error::new(ErrorKind::Argument, fault));
         }
         let mut batch = Type::broadcast(operands.iter().copied())
+            .or_else(|| self.as_loop().map(|_| Batch::new()))
             .ok_or_else(|| misfit("the batch axes do not broadcast"))?;
         let core = |k: usize| operands[k].core;
         let has_axis =
             |axis: usize, axes: usize| require(axis < axes, &format!("there is no batch axis {axis}"));
         match self {
             Op::Input(input) => return Ok(input.ty.clone()),
-            Op::State { ty, .. } => return Ok((**ty).clone()),
+            Op::State { ty, .. } | Op::Final { ty, .. } | Op::Stacked { ty, .. } => return Ok((**ty).clone()),
+            Op::AtStep { .. } => require(batch.pop().is_some(), "there is no batch axis for the steps")?,
             Op::Broadcast(to) => batch = to.clone(),
             Op::InsertBatchAxis(axis) => {
                 has_axis(*axis, batch.len() + 1)?;
@@ -166,10 +168,17 @@ impl Op {
             | Op::Opaque
             | Op::Equilibrated
             | Op::Fail
-            | Op::Loop { .. }
+            | Op::Loop(_)
+            | Op::AtStep { .. }
+            | Op::Emit { .. }
             | Op::PartialBatch { .. } => a,
             Op::Broadcast(_) | Op::InsertBatchAxis(_) | Op::SliceBatch { .. } | Op::ReduceBatch { .. } => a,
-            Op::Leaf | Op::Input(_) | Op::State { .. } | Op::BatchToRows => {
+            Op::Leaf
+            | Op::Input(_)
+            | Op::State { .. }
+            | Op::Final { .. }
+            | Op::Stacked { .. }
+            | Op::BatchToRows => {
                 unreachable!("{self:?} is typed elsewhere")
             }
             Op::Constant { .. } | Op::Fill { .. } | Op::Eye { .. } => unreachable!("{self:?} has no operand"),

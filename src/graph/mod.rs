@@ -6,6 +6,7 @@
 //!
 //! Here every value is a batch of matrices: a vector is a column and a scalar is 1×1. Ranks are the DSL's concern.
 
+mod bodies;
 mod capture;
 pub mod cost;
 mod data;
@@ -14,6 +15,7 @@ mod elements;
 mod facts;
 mod formula;
 mod infer;
+mod loops;
 mod method;
 mod node;
 mod op;
@@ -26,14 +28,16 @@ mod types;
 mod verify;
 mod walk;
 
+pub use bodies::Bodies;
 pub use capture::{Bindings, capture};
 pub use data::{Data, Home, HostData, Leaf};
 pub use describe::{Access, Batching, Stage};
 pub use facts::{Facts, Structure};
+pub use loops::Roles;
 pub use method::{Algorithm, Method};
 pub use node::{Node, Payload};
-pub use op::{Input, Op};
 pub use program::{Id, Program, Results, Term, Writer};
+pub use op::{Course, Input, Loop, LoopId, Op};
 pub use scopes::Scopes;
 pub use strided::Strided;
 pub use types::{Batch, Extent, MAX_AXES, MAX_SIDE, Size, Type};

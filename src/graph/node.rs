@@ -1,10 +1,11 @@
 //! Expressions as users build them: immutable nodes that share their operands.
 
+use std::panic::Location;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Core, Data, Facts, Leaf, Op, Ty, Type};
+use super::{Core, Data, Facts, Leaf, LoopId, Op, Ty, Type};
 use crate::Result;
 
 /// An operation applied to operands.
@@ -14,6 +15,9 @@ pub struct Node {
     pub ty: Type,
     pub facts: Facts,
     pub payload: Payload,
+    /// The greatest id of a closure whose stand-ins it is made from. Ids rise with time, so a walk of one closure's
+    /// work can stop at whatever is older.
+    pub newest: LoopId,
 }
 
 /// What a node holds that no plan depends on, but for its names.
@@ -22,6 +26,8 @@ pub enum Payload {
     Leaf(Arc<Leaf>),
     Constant(f64),
     Label(Arc<str>),
+    /// The call whose closure was given this node.
+    Origin(&'static str, &'static Location<'static>),
 }
 
 impl Node {
@@ -37,7 +43,8 @@ impl Node {
                 Node::infer(&op, &types, &known)
             }
         }?;
-        let mut node = Node { op, operands, ty, facts, payload: Payload::None };
+        let newest = operands.iter().map(|operand| operand.newest).chain(op.varies_with()).max().unwrap_or(0);
+        let mut node = Node { op, operands, ty, facts, payload: Payload::None, newest };
         node.facts = Facts::of_constant_diagonals(&node).map_or(facts, |proved| facts.and(proved));
         Ok(node)
     }
@@ -49,7 +56,14 @@ impl Node {
     }
 
     pub fn leaf(leaf: Leaf, ty: Type, facts: Facts) -> Node {
-        Node { op: Op::Leaf, operands: SmallVec::new(), ty, facts, payload: Payload::Leaf(Arc::new(leaf)) }
+        Node {
+            op: Op::Leaf,
+            operands: SmallVec::new(),
+            ty,
+            facts,
+            payload: Payload::Leaf(Arc::new(leaf)),
+            newest: 0,
+        }
     }
 
     /// A result in row-major storage, which has failed where its status says so.
@@ -66,13 +80,16 @@ impl Node {
         let value = ty.round(value);
         let facts = Facts::of_constant(value);
         let (op, ty) = (Op::Constant { slot: 0, ty, facts }, Type::unbatched(Core::dense(ty, 1, 1)));
-        Node { op, operands: SmallVec::new(), ty, facts, payload: Payload::Constant(value) }
+        Node { op, operands: SmallVec::new(), ty, facts, payload: Payload::Constant(value), newest: 0 }
     }
 
     /// The facts that hold under every setting: those promised, and those that came with the data.
     pub fn promised(&self) -> Facts {
         let mut node = self;
-        while matches!(node.op, Op::Named | Op::Opaque | Op::Transpose | Op::Broadcast(_) | Op::Fail) {
+        while matches!(
+            node.op,
+            Op::Named | Op::Opaque | Op::Transpose | Op::Broadcast(_) | Op::Fail | Op::AtStep { .. }
+        ) {
             node = &node.operands[0];
         }
         if matches!(node.op, Op::Assume(_) | Op::Leaf) { self.facts } else { Facts::default() }

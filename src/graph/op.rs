@@ -14,6 +14,30 @@ pub struct Input {
     pub facts: Facts,
 }
 
+/// What tells a loop from all the others of an expression.
+pub type LoopId = u64;
+
+/// How a loop runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Loop {
+    pub id: LoopId,
+    pub steps: Extent,
+    /// The number of members of its state. Each has a batch of its own.
+    pub members: usize,
+    pub course: Course,
+}
+
+/// Which steps a loop takes, and in which order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Course {
+    Forward,
+    /// From the last step to the first.
+    Backward,
+    /// Member [`Loop::MASK`] marks the systems that are still active. Steps change nothing once none is, and may
+    /// be skipped. Such a loop reads no series and emits nothing.
+    WhileActive,
+}
+
 /// An operation, without its operands. Batch axes broadcast unless a variant says otherwise.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Op {
@@ -173,7 +197,7 @@ pub enum Op {
     Routine(Routine),
     /// A routine or a product, done by precompiled code on the CPU. Its operands are dense or whole triangles.
     Library(Box<Op>),
-    /// One member of a tuple.
+    /// One result of a routine.
     Project {
         index: usize,
         core: Core,
@@ -181,17 +205,30 @@ pub enum Op {
 
     /// Member `index` of the state of loop `id`, at the start of a step.
     State {
-        id: u64,
+        id: LoopId,
         index: usize,
         ty: Box<Type>,
     },
-    /// `(initial…, next…)`: the tuple of states after `steps` steps, all of one batch. The body is whatever
-    /// depends on the states; all else is outside the loop, and so hoisted. If the loop `exits`, the first state
-    /// is a mask of the systems still active, steps change nothing once none is, and they may be skipped.
-    Loop {
-        id: u64,
-        steps: Extent,
-        exits: bool,
+    /// `(series)`: the systems along the last batch axis that belong to the present step of loop `id`.
+    AtStep {
+        id: LoopId,
+    },
+    /// The operand, as a value of its own that each step of loop `id` leaves behind.
+    Emit {
+        id: LoopId,
+    },
+    /// A tuple of results, whose operands have [`Roles`](super::Roles). Its core is that of the first, and its batch
+    /// is what they all broadcast to, or empty if they do not.
+    Loop(Loop),
+    /// `(loop)`: member `index` of the state, after the last step.
+    Final {
+        index: usize,
+        ty: Box<Type>,
+    },
+    /// `(loop)`: emitted value `index` of each step, along a new last batch axis.
+    Stacked {
+        index: usize,
+        ty: Box<Type>,
     },
 }
 
@@ -215,9 +252,9 @@ impl Op {
     pub fn extents_mut(&mut self) -> impl Iterator<Item = &mut Extent> {
         let (many, one): (&mut [Extent], _) = match self {
             Op::Broadcast(batch) => (batch, None),
-            Op::State { ty, .. } => (&mut ty.batch, None),
+            Op::State { ty, .. } | Op::Final { ty, .. } | Op::Stacked { ty, .. } => (&mut ty.batch, None),
             Op::SliceBatch { start, len, .. } => (std::slice::from_mut(start), Some(len)),
-            Op::Loop { steps, .. } => (&mut [], Some(steps)),
+            Op::Loop(Loop { steps, .. }) => (&mut [], Some(steps)),
             _ => (&mut [], None),
         };
         many.iter_mut().chain(one)

@@ -1,9 +1,9 @@
-//! Which loop each term belongs to. A loop's body is whatever depends on its state, so all else is hoisted.
+//! Which loop each term belongs to. A loop's body is whatever depends on its step, so all else is hoisted.
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{Extent, Id, Op, Program};
+use super::{Extent, Id, LoopId, Program};
 
 /// The nesting of a program's loops, each of which is known by its `Loop` term.
 pub struct Scopes {
@@ -14,22 +14,18 @@ pub struct Scopes {
 
 impl Program {
     pub fn scopes(&self) -> Scopes {
-        let position = |(at, term): (Id, &super::Term)| {
-            if let Op::Loop { id, .. } = term.op { Some((id, at)) } else { None }
-        };
-        let loops: FxHashMap<u64, Id> = self.terms.iter().enumerate().filter_map(position).collect();
+        let loops: FxHashMap<LoopId, Id> = self.loops().map(|(at, own)| (own.id, at)).collect();
         // The loops that each term depends on. An inner loop comes before the outer one that uses it.
         let mut open: Vec<SmallVec<[Id; 2]>> = Vec::with_capacity(self.terms.len());
         let mut escaped = false;
         for (at, term) in self.terms.iter().enumerate() {
             let mut within: SmallVec<[Id; 2]> =
                 term.operands.iter().flat_map(|operand| open[*operand].clone()).collect();
-            if let Op::State { id, .. } = &term.op {
-                within.push(loops.get(id).copied().unwrap_or(0));
+            if let Some(id) = term.op.varies_with() {
+                within.push(loops.get(&id).copied().unwrap_or(0));
             }
-            escaped |= within
-                .iter()
-                .any(|enclosing| *enclosing < at || !matches!(self[*enclosing].op, Op::Loop { .. }));
+            escaped |=
+                within.iter().any(|enclosing| *enclosing < at || self[*enclosing].op.as_loop().is_none());
             within.retain(|enclosing| *enclosing > at);
             within.sort_unstable();
             within.dedup();
@@ -37,11 +33,6 @@ impl Program {
         }
         escaped |= self.outputs.iter().any(|output| !open[*output].is_empty());
         Scopes { innermost: open.iter().map(|within| within.first().copied()).collect(), escaped }
-    }
-
-    /// The initial and the next values of a loop's states.
-    pub fn loop_states(&self, id: Id) -> (&[Id], &[Id]) {
-        self[id].operands.split_at(self[id].operands.len() / 2)
     }
 }
 
@@ -58,7 +49,6 @@ impl Scopes {
 
     /// The most steps of each loop around a term.
     pub fn steps<'a>(&'a self, program: &'a Program, id: Id) -> impl Iterator<Item = Extent> {
-        self.around(id)
-            .filter_map(|at| if let Op::Loop { steps, .. } = program[at].op { Some(steps) } else { None })
+        self.around(id).map(|at| program.loop_at(at).0.steps)
     }
 }

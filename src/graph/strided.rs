@@ -37,4 +37,17 @@ impl Strided {
         }
         strided
     }
+
+    /// The storage of a series at its first step, and the stride from step to step.
+    pub fn by_steps(mut self) -> (Strided, Size) {
+        let stride = self.strides.remove(self.strides.len() - 3);
+        (self, stride)
+    }
+
+    /// The storage of a series at the present step of the launched loop that lies inside `depth` others.
+    pub fn at_step(self, depth: usize) -> Strided {
+        let (mut first, stride) = self.by_steps();
+        first.offset.extend((stride != Size::new(0)).then(|| stride.times_step(depth)));
+        first
+    }
 }

@@ -50,6 +50,9 @@ impl fmt::Display for Extent {
 /// Batch axes, outermost first.
 pub type Batch = SmallVec<[Extent; 2]>;
 
+/// From this id on, a symbol in a [`Size`] stands for the step of a launched loop, and for no extent.
+const FIRST_STEP: u32 = 1 << 31;
+
 /// A number times a product of symbolic extents.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Size {
@@ -83,9 +86,23 @@ impl Size {
         self.symbols.is_empty().then_some(self.factor)
     }
 
-    /// The value, given those of the symbols. It saturates.
+    /// This size, times the step of the launched loop that lies inside `depth` others.
+    pub fn times_step(self, depth: usize) -> Size {
+        self * Extent::Symbol { id: FIRST_STEP + depth as u32, class: BatchClass::One }
+    }
+
+    /// The value at the first step of any loop, given those of the symbols. It saturates.
     pub fn eval(&self, extents: &[usize]) -> i64 {
-        self.symbols.iter().fold(self.factor, |size, id| size.saturating_mul(extents[*id as usize] as i64))
+        self.eval_at(extents, &[])
+    }
+
+    /// The value at these steps of the launched loops around it, outermost first.
+    pub fn eval_at(&self, extents: &[usize], steps: &[i64]) -> i64 {
+        let value = |id: u32| match id.checked_sub(FIRST_STEP) {
+            Some(depth) => steps.get(depth as usize).copied().unwrap_or(0),
+            None => extents[id as usize] as i64,
+        };
+        self.symbols.iter().fold(self.factor, |size, id| size.saturating_mul(value(*id)))
     }
 }
 

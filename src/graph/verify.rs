@@ -44,11 +44,35 @@ impl Program {
         {
             return Err("mistakes a tuple for a value, or a value for a tuple".into());
         }
+        if !self.has_loop_types(id) {
+            return Err("has a type that its loop does not carry".into());
+        }
         let types: Vec<&Type> = term.operands.iter().map(|operand| &self[*operand].ty).collect();
         match term.op.infer(&types) {
             Ok(ty) if ty == term.ty => Ok(()),
             Ok(ty) => Err(format!("has the type {}, where its operands give {ty}", term.ty)),
             Err(fault) => Err(format!("does not suit its operands: {fault}")),
+        }
+    }
+
+    /// Whether a loop's members keep their types, and its results have those of its operands.
+    fn has_loop_types(&self, id: Id) -> bool {
+        let term = &self[id];
+        match term.op {
+            Op::Loop(own) => {
+                let roles = own.roles(&term.operands);
+                roles
+                    .initial
+                    .iter()
+                    .zip(roles.next)
+                    .all(|(initial, next)| self[*initial].ty == self[*next].ty)
+            }
+            Op::Final { index, .. } => self[self.loop_at(term.operands[0]).1.next[index]].ty == term.ty,
+            Op::Stacked { index, .. } => {
+                let (own, roles) = self.loop_at(term.operands[0]);
+                own.stacked(index, &self[roles.emitted[index]].ty) == term.op
+            }
+            _ => true,
         }
     }
 

@@ -59,9 +59,11 @@ impl Node {
             return Ok(self.clone());
         }
         let mut node = Node::new(op, operands.into())?;
-        if let Payload::Label(label) = &self.payload {
-            node.payload = Payload::Label(label.clone());
-        }
+        node.payload = match self.payload {
+            Payload::Label(ref label) => Payload::Label(label.clone()),
+            Payload::Origin(name, caller) => Payload::Origin(name, caller),
+            _ => Payload::None,
+        };
         Ok(Arc::new(node))
     }
 }

@@ -1,11 +1,12 @@
-//! Loops that stay on chip: the state lives in local arrays and variables for all the steps.
+//! Loops that stay on chip: the state lives in local arrays and variables for all the steps, and each
+//! step reads and writes its own part of the series.
 
 use fusemat_codegen::algorithms::Matrix;
-use fusemat_codegen::ir::Builder;
 use fusemat_codegen::ir::team::{Stmt, Var};
+use fusemat_codegen::ir::{Builder, Counter, Index};
 
 use super::{Lowering, Value};
-use crate::graph::{Extent, Id, Op, Size};
+use crate::graph::{Course, Id, Loop, Op, Roles, Size};
 
 /// Where one member of the state is kept.
 #[derive(Clone, Copy)]
@@ -16,19 +17,16 @@ enum Member {
 
 impl Lowering<'_> {
     /// Writes the loop `at`, and gives its final state.
-    pub(super) fn on_chip(
-        &mut self,
-        b: &mut Builder,
-        at: Id,
-        (id, steps, exits): (u64, Extent, bool),
-    ) -> Vec<Value> {
+    pub(super) fn on_chip(&mut self, b: &mut Builder, at: Id) -> Vec<Value> {
         let program = self.program;
-        let (initial, next) = program.loop_states(at);
+        let (own, Roles { initial, next, .. }) = program.loop_at(at);
         let start = |(index, initial): (usize, &Id)| {
             let (core, name) = (program[*initial].ty.core, format!("state{index}"));
             if core.is_scalar() {
                 let value = self.scalar(b, *initial);
-                return Member::Scalar(b.var(if exits && index == 0 { "active" } else { &name }, value));
+                return Member::Scalar(
+                    b.var(if own.exits() && index == Loop::MASK { "active" } else { &name }, value),
+                );
             }
             let matrix = Matrix::local(b, &name, core);
             self.store(b, matrix, *initial);
@@ -40,23 +38,68 @@ impl Lowering<'_> {
             Member::Stored(matrix) => Value::Stored(matrix),
         };
         for (state, term) in program.terms.iter().enumerate() {
-            if let Op::State { id: own, index, .. } = term.op
-                && own == id
+            if let Op::State { id, index, .. } = term.op
+                && id == own.id
             {
                 self.values[state] = value(&members[index]);
             }
         }
 
-        let range = (0, self.signature.size(b, "steps", &[Size::of(&[steps])]));
-        let step = |b: &mut Builder, _| {
+        let count = self.signature.size(b, "steps", &[Size::of(&[own.steps])]);
+        let step = |b: &mut Builder, counter: Counter| {
+            let step = if own.course == Course::Backward { &count - 1 - counter } else { counter.into() };
+            self.read_series(b, own, &step);
             self.scope(b, Some(at));
+            self.emit(b, at, &step);
             self.advance(b, &members, next);
         };
-        match members[0] {
-            Member::Scalar(active) if exits => b.repeat("step", range, active, step),
-            _ => b.sequence("step", range, step),
+        match members.get(Loop::MASK) {
+            Some(&Member::Scalar(active)) if own.exits() => {
+                b.repeat("step", (0, count.clone()), active, step)
+            }
+            _ => b.sequence("step", (0, count.clone()), step),
         }
         members.iter().map(value).collect()
+    }
+
+    /// Copies this step's part of each series on chip. A window that moves with the step is only ever copied.
+    fn read_series(&mut self, b: &mut Builder, own: Loop, step: &Index) {
+        let program = self.program;
+        for (id, term) in
+            program.terms.iter().enumerate().filter(|(_, term)| term.op == Op::AtStep { id: own.id })
+        {
+            let Op::Input(series) = &program[term.operands[0]].op else {
+                unreachable!("a series is in memory")
+            };
+            let window = self.signature.window_at(b, series.slot, &series.strided, term.ty.core, step);
+            let near = Matrix::local(b, &self.name(id), term.ty.core);
+            b.push(Stmt::Copy { to: near.array, from: window.array });
+            self.values[id] = match term.ty.core.is_scalar() {
+                true => Value::Scalar(b.share(&self.name(id), near.at(0, 0))),
+                false => Value::Stored(near),
+            };
+        }
+    }
+
+    /// Writes this step's part of each output that the loop `at` stacks.
+    fn emit(&mut self, b: &mut Builder, at: Id, step: &Index) {
+        let (program, group) = (self.program, self.signature.group);
+        let first = b.kernel.signature.buffers.len() - group.destinations.len();
+        for (position, term) in program.outputs.iter().map(|id| &program[*id]).enumerate() {
+            let (Op::Stacked { index, .. }, true) = (&term.op, term.operands[..] == [at]) else { continue };
+            let (value, core) = (program.loop_at(at).1.emitted[*index], term.ty.core);
+            let near = match self.values[value] {
+                Value::Stored(matrix) if !matrix.transposed && !b.kernel.is_global(matrix.array) => matrix,
+                _ => {
+                    let near = Matrix::local(b, "emitted", core);
+                    self.store(b, near, value);
+                    near
+                }
+            };
+            let window =
+                self.signature.window_at(b, first + position, &group.destinations[position], core, step);
+            b.push(Stmt::Copy { to: window.array, from: near.array });
+        }
     }
 
     /// Replaces every member by its next value, in place where nothing still needs the old one.

@@ -136,11 +136,36 @@ impl<'a> Signature<'a> {
     }
 
     pub fn window(&mut self, b: &mut Builder, buffer: usize, strided: &Strided, core: Core) -> Matrix {
+        self.shifted_window(b, buffer, strided, core, 0.into())
+    }
+
+    /// The window on one step of a series.
+    pub fn window_at(
+        &mut self,
+        b: &mut Builder,
+        buffer: usize,
+        series: &Strided,
+        core: Core,
+        step: &Index,
+    ) -> Matrix {
+        let (first, stride) = series.clone().by_steps();
+        let shift = step * self.size(b, "stride", &[stride]);
+        self.shifted_window(b, buffer, &first, core, shift)
+    }
+
+    fn shifted_window(
+        &mut self,
+        b: &mut Builder,
+        buffer: usize,
+        strided: &Strided,
+        core: Core,
+        shift: Index,
+    ) -> Matrix {
         let (batch, [row_stride, col_stride]) =
             strided.strides.split_last_chunk().expect("a core has two axes");
         let window = Window {
             buffer,
-            origin: self.size(b, "offset", &strided.offset) + self.system_offset(b, batch),
+            origin: self.size(b, "offset", &strided.offset) + self.system_offset(b, batch) + shift,
             row_stride: self.size(b, "stride", std::slice::from_ref(row_stride)),
             col_stride: self.size(b, "stride", std::slice::from_ref(col_stride)),
         };

@@ -14,6 +14,9 @@ use crate::graph::{Id, Op, Program, Routine, Scopes, Term, Ty};
 /// The largest input that is copied on chip for a loop to read at every step.
 const LOOP_INPUT: usize = 8192;
 
+/// The most operations in a row, of a loop's body, that make one expression.
+const DEEPEST_FORMULA: usize = 256;
+
 /// How often each entry of each term is asked for, given that a term asked for more than once is stored.
 pub(super) fn demand(program: &Program, scopes: &Scopes) -> Vec<usize> {
     let mut demand = vec![0usize; program.terms.len()];
@@ -36,6 +39,15 @@ pub(super) fn demand(program: &Program, scopes: &Scopes) -> Vec<usize> {
             demand[*operand] = own.saturating_mul(times).saturating_add(demand[*operand]);
         }
     }
+    // A loop's body may be far longer than other kernels are, so its formulas are stored before they nest too deeply.
+    let mut depth = vec![0; program.terms.len()];
+    for (id, term) in program.terms.iter().enumerate().filter(|(id, _)| scopes.of(*id).is_some()) {
+        let own = 1 + term.operands.iter().map(|operand| depth[*operand]).max().unwrap_or(0);
+        if own > DEEPEST_FORMULA && !term.op.is_view() {
+            demand[id] = demand[id].max(2);
+        }
+        depth[id] = if demand[id] > 1 && !term.op.is_view() { 0 } else { own };
+    }
     demand
 }
 
@@ -44,7 +56,7 @@ impl Lowering<'_> {
     pub(super) fn scope(&mut self, b: &mut Builder, scope: Option<Id>) {
         let mut reduced = BTreeMap::new();
         for id in 0..self.program.terms.len() {
-            if self.scopes.of(id) != scope || matches!(self.program[id].op, Op::State { .. }) {
+            if self.scopes.of(id) != scope || self.is_left_to_a_loop(id) {
                 continue;
             }
             if !reduced.contains_key(&id) {
@@ -60,6 +72,17 @@ impl Lowering<'_> {
         }
     }
 
+    /// Whether a term is a loop's state or series, which the loop itself reads or writes.
+    fn is_left_to_a_loop(&self, id: Id) -> bool {
+        let mut users = self.program.terms.iter().filter(|user| user.operands.contains(&id));
+        match self.program[id].op {
+            Op::State { .. } | Op::AtStep { .. } | Op::Stacked { .. } => true,
+            Op::Input(_) if self.program.outputs.contains(&id) => false,
+            Op::Input(_) => users.all(|user| matches!(user.op, Op::AtStep { .. })),
+            _ => false,
+        }
+    }
+
     pub(super) fn define(&mut self, b: &mut Builder, id: Id) -> Value {
         let (term, core) = (&self.program[id], self.program[id].ty.core);
         let operand = |k: usize| &self.values[term.operands[k]];
@@ -72,10 +95,8 @@ impl Lowering<'_> {
             Op::Routine(routine) => {
                 return Value::Tuple(self.call(b, *routine, id).into_iter().map(Value::Stored).collect());
             }
-            Op::Loop { id: own, steps, exits } => {
-                return Value::Tuple(self.on_chip(b, id, (*own, *steps, *exits)));
-            }
-            Op::Project { index, .. } => match operand(0) {
+            Op::Loop(_) => return Value::Tuple(self.on_chip(b, id)),
+            Op::Project { index, .. } | Op::Final { index, .. } => match operand(0) {
                 Value::Tuple(members) => members[*index].clone(),
                 _ => unreachable!("only a tuple is projected"),
             },

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use super::schedules::{self, Schedules};
 use super::{Generated, Launch, LibraryCall, Step, panels};
 use crate::fuse::{self, BufferId, Carried, Loop, Task};
-use crate::graph::{Id, Op, Size};
+use crate::graph::{self, Id, Op, Size};
 use crate::lower::{Group, Idling, Tiling, lower};
 
 pub(super) fn generate(
@@ -65,10 +65,10 @@ impl Generator<'_> {
                     let mask = mask.map(|(mask, _)| mask.current);
                     Step::Launch(Launch { kernel, buffers, mask, constants, members, boundary })
                 }
-                Task::Loop(Loop { steps, exits, idles, states, body }) => {
+                Task::Loop(Loop { steps, course, idles, states, stacked, body }) => {
                     self.needed.extend(states.iter().map(|state| state.next));
-                    let body = self.steps(body, states.first().copied().zip(idles.as_ref()));
-                    Step::Loop(Loop { steps, exits, idles, states, body })
+                    let body = self.steps(body, states.get(graph::Loop::MASK).copied().zip(idles.as_ref()));
+                    Step::Loop(Loop { steps, course, idles, states, stacked, body })
                 }
                 Task::Panels(panels) => panels::generate(panels, self.target),
             });
@@ -87,12 +87,15 @@ fn touched(task: &Task) -> (Vec<BufferId>, Vec<BufferId>) {
             (read.to_vec(), written.to_vec())
         }
         Task::Panels(panels) => (panels.buffers[..1].to_vec(), panels.buffers[1..].to_vec()),
-        Task::Loop(Loop { states, body, .. }) => {
+        Task::Loop(Loop { states, stacked, body, .. }) => {
             let current: Vec<BufferId> = states.iter().map(|state| state.current).collect();
             let (read, written): (Vec<_>, Vec<_>) = body.iter().map(touched).unzip();
             let inner: FxHashSet<BufferId> = written.concat().into_iter().chain(current.clone()).collect();
             let outer = read.concat().into_iter().filter(|buffer| !inner.contains(buffer));
-            (outer.chain(states.iter().map(|state| state.initial)).collect(), current)
+            (
+                outer.chain(states.iter().map(|state| state.initial)).collect(),
+                [&current[..], stacked].concat(),
+            )
         }
     }
 }

@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 use fusemat_codegen::Target;
 
-use crate::expand::{Thresholds, expand, share_recurrences};
+use crate::expand::{Thresholds, expand, prune_loops, share_recurrences};
 use crate::fuse::{Buffer, BufferId, fuse};
 use crate::graph::{Program, Stage};
 use crate::rewrite::{self, Rewritten};
@@ -71,8 +71,9 @@ impl Blueprint {
 }
 
 pub fn plan(program: &Arc<Program>, options: Options, schedules: &Schedules) -> Blueprint {
-    let mut rewritten =
-        if options.rewriting { rewrite::rewrite(program) } else { rewrite::unchanged(program) };
+    let pruned = prune_loops(program).map(|program| program.verified("unread", Stage::Captured));
+    let needed = pruned.as_ref().unwrap_or(program);
+    let mut rewritten = if options.rewriting { rewrite::rewrite(needed) } else { rewrite::unchanged(needed) };
     rewritten.program = rewritten.program.verified("rewrite", Stage::Rewritten);
     share_recurrences(&mut rewritten.program, options.target);
     rewritten.program = rewritten.program.verified("recurrences", Stage::Rewritten);

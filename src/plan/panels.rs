@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::steps::{ByPanel, Generated, Launch, Step};
 use crate::fuse::{Boundary, Loop, Panels};
-use crate::graph::{Extent, Facts, Input, Op, Routine, Size, Strided, Writer};
+use crate::graph::{Course, Extent, Facts, Input, Op, Routine, Size, Strided, Writer};
 use crate::lower::Group;
 
 pub(super) fn generate(panels: Panels, target: Target) -> Step {
@@ -42,7 +42,14 @@ pub(super) fn generate(panels: Panels, target: Target) -> Step {
         }))
     };
     let body = panels.blocked.passes(matrix).into_iter().filter_map(launch).collect();
-    Step::Loop(Loop { steps: Extent::Fixed(count), exits: false, idles: None, states: Vec::new(), body })
+    Step::Loop(Loop {
+        steps: Extent::Fixed(count),
+        course: Course::Forward,
+        idles: None,
+        states: Vec::new(),
+        stacked: Vec::new(),
+        body,
+    })
 }
 
 /// What all the kernels compute together.

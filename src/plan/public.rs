@@ -68,8 +68,11 @@ impl Plan {
                 }),
                 Step::Loop(inner) => {
                     // The passes of a blocked factorisation have counted all its panels already.
-                    let steps =
-                        if inner.states.is_empty() { 1 } else { Size::of(&[inner.steps]).eval(&extents) };
+                    let steps = if inner.states.is_empty() && inner.stacked.is_empty() {
+                        1
+                    } else {
+                        Size::of(&[inner.steps]).eval(&extents)
+                    };
                     let times = times.saturating_mul(steps as u64);
                     pending.extend(inner.body.iter().rev().map(|step| (step, times)));
                 }

@@ -77,10 +77,11 @@ impl Generated {
         each.saturating_mul(Size::of(&self.group.batch).eval(extents) as u64)
     }
 
-    /// The values of its integer arguments, at one step of the loop around it.
-    pub fn arguments(&self, extents: &[usize], counter: i64) -> SmallVec<[i64; 8]> {
-        let fixed = self.sizes.iter().map(|sum| sum.iter().map(|size| size.eval(extents)).sum());
-        fixed.chain(self.by_panel.iter().flat_map(|by_panel| by_panel.arguments(counter))).collect()
+    /// The values of its integer arguments, at these steps of the loops around it, outermost first.
+    pub fn arguments(&self, extents: &[usize], steps: &[i64]) -> SmallVec<[i64; 8]> {
+        let fixed = self.sizes.iter().map(|sum| sum.iter().map(|size| size.eval_at(extents, steps)).sum());
+        let panel = steps.last().copied().unwrap_or(0);
+        fixed.chain(self.by_panel.iter().flat_map(|by_panel| by_panel.arguments(panel))).collect()
     }
 }
 
@@ -91,7 +92,7 @@ impl Launch {
             return by_panel.bytes.saturating_mul(Size::of(&self.kernel.group.batch).eval(extents) as u64);
         }
         let launch = self.kernel.code.launch;
-        let scratch = (launch.teams(&self.kernel.arguments(extents, 0)) as u64)
+        let scratch = (launch.teams(&self.kernel.arguments(extents, &[])) as u64)
             .saturating_mul(launch.scratch_traffic as u64);
         let rereads = self.kernel.rereads.iter().map(|size| size.eval(extents));
         let moved = traffic(&self.kernel.group, &self.buffers, buffers, extents).saturating_add(scratch);

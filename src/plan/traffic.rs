@@ -7,7 +7,10 @@ use crate::lower::Group;
 /// All that a group writes to its `own` buffers, and what it reads from them, once however many systems read it.
 pub(super) fn traffic(group: &Group, own: &[BufferId], buffers: &[Buffer], extents: &[usize]) -> u64 {
     let mut seen = vec![0i64; own.len()];
-    seen[own.len() - group.destinations.len()..].fill(i64::MAX);
+    for (seen, output) in seen[own.len() - group.destinations.len()..].iter_mut().zip(&group.program.outputs)
+    {
+        *seen = group.program[*output].ty.bytes().eval(extents);
+    }
     for term in &group.program.terms {
         if let Op::Input(input) = &term.op {
             seen[input.slot] = seen[input.slot].saturating_add(input.ty.bytes().eval(extents));

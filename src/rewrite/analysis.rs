@@ -66,9 +66,8 @@ impl Known {
         };
         let inherited = operands.iter().fold(0, |loops, known| loops | known.loops);
         let loops = match *op {
-            Op::State { id, .. } => inherited | loop_bit(id),
-            Op::Loop { id, .. } => inherited & !loop_bit(id),
-            _ => inherited,
+            Op::Loop(own) => inherited & !loop_bit(own.id),
+            _ => inherited | op.varies_with().map_or(0, loop_bit),
         };
         let factors = match op {
             Op::Product | Op::SymmetricProduct | Op::Solve { .. }

@@ -23,12 +23,10 @@ pub struct Scale {
 impl Scale {
     pub fn of(program: &Program) -> Scale {
         let mut loops: Vec<(u64, Cost)> = Vec::new();
-        for term in &program.terms {
-            if let Op::Loop { id, steps, exits } = term.op
-                && loops.iter().all(|(bit, _)| *bit != loop_bit(id))
-            {
-                let steps = if exits { steps.typical().min(EARLY_EXIT) } else { steps.typical() };
-                loops.push((loop_bit(id), steps.max(1) as Cost));
+        for (_, own) in program.loops() {
+            if loops.iter().all(|(bit, _)| *bit != loop_bit(own.id)) {
+                let steps = own.steps.typical().min(if own.exits() { EARLY_EXIT } else { usize::MAX });
+                loops.push((loop_bit(own.id), steps.max(1) as Cost));
             }
         }
         Scale { loops, counts_pivoting: true }

@@ -9,12 +9,14 @@ use smallvec::SmallVec;
 use super::host::nonzero_bytes;
 use super::{Backend, Call, Counters, library};
 use crate::fuse::{BufferId, Loop};
-use crate::graph::{Bindings, Data, Size};
+use crate::graph::{self, Bindings, Course, Data, Size};
 use crate::plan::{Blueprint, Launch, LibraryCall, Step};
 use crate::{Error, ErrorKind, Result};
 
 /// Asking a GPU whether a loop is done drains its queue, so a loop that idles is asked only this often.
 pub(super) const POLL_STEPS: i64 = 8;
+
+const MASK: usize = graph::Loop::MASK;
 
 /// A plan, its data and its device.
 pub struct Execution<'a> {
@@ -45,7 +47,7 @@ impl Execution<'_> {
         for (result, data) in self.blueprint.results.iter().zip(supplied) {
             buffers[*result] = Some(data);
         }
-        self.steps(&self.blueprint.steps, 0, &mut buffers)?;
+        self.steps(&self.blueprint.steps, &[], &mut buffers)?;
         Ok(self
             .blueprint
             .results
@@ -54,36 +56,43 @@ impl Execution<'_> {
             .collect())
     }
 
-    /// `counter` is that of the innermost loop.
-    fn steps(&self, steps: &[Step], counter: i64, buffers: &mut Buffers) -> Result<()> {
+    /// `at` holds the present step of each loop around them, outermost first.
+    fn steps(&self, steps: &[Step], at: &[i64], buffers: &mut Buffers) -> Result<()> {
         for step in steps {
             match step {
-                Step::Launch(launch) => self.launch(launch, counter, buffers)?,
+                Step::Launch(launch) => self.launch(launch, at, buffers)?,
                 Step::Call(call) => self.call(call, buffers)?,
-                Step::Loop(inner) => self.repeat(inner, buffers)?,
+                Step::Loop(inner) => self.repeat(inner, at, buffers)?,
                 Step::Release(buffer) => buffers[*buffer] = None,
             }
         }
         Ok(())
     }
 
-    fn repeat(&self, inner: &Loop<Step>, buffers: &mut Buffers) -> Result<()> {
+    fn repeat(&self, inner: &Loop<Step>, at: &[i64], buffers: &mut Buffers) -> Result<()> {
         inner.states.iter().for_each(|state| buffers[state.current] = buffers[state.initial].clone());
+        self.provide(&inner.stacked, buffers)?;
         let count = Size::of(&[inner.steps]).eval(&self.bindings.extents);
         if inner.idles.is_some() {
-            return self.run_ahead(inner, count, buffers);
+            return self.run_ahead(inner, at, count, buffers);
         }
         for step in 0..count {
-            if inner.exits && has_ended(&buffers[inner.states[0].current])? {
+            if inner.course == Course::WhileActive && has_ended(&buffers[inner.states[MASK].current])? {
                 break;
             }
-            self.step(inner, step, buffers)?;
+            self.step(
+                inner,
+                at,
+                if inner.course == Course::Backward { count - 1 - step } else { step },
+                buffers,
+            )?;
         }
         Ok(())
     }
 
-    fn step(&self, inner: &Loop<Step>, step: i64, buffers: &mut Buffers) -> Result<()> {
-        self.steps(&inner.body, step, buffers)?;
+    fn step(&self, inner: &Loop<Step>, at: &[i64], step: i64, buffers: &mut Buffers) -> Result<()> {
+        let at: SmallVec<[i64; 4]> = at.iter().copied().chain([step]).collect();
+        self.steps(&inner.body, &at, buffers)?;
         inner.states.iter().for_each(|state| buffers[state.current] = buffers[state.next].take());
         Ok(())
     }
@@ -91,12 +100,12 @@ impl Execution<'_> {
     /// Launches several steps between polls. Those past the end write nothing but an empty mask, so the result is
     /// the first state with such a mask. Each step has a mask of its own, and the other members take turns in two
     /// buffers each.
-    fn run_ahead(&self, inner: &Loop<Step>, count: i64, buffers: &mut Buffers) -> Result<()> {
+    fn run_ahead(&self, inner: &Loop<Step>, at: &[i64], count: i64, buffers: &mut Buffers) -> Result<()> {
         let current = |buffers: &Buffers| -> Buffers {
             inner.states.iter().map(|state| buffers[state.current].clone()).collect()
         };
         let (mut history, mut step) = (vec![current(buffers)], 0);
-        while !has_ended(&buffers[inner.states[0].current])? {
+        while !has_ended(&buffers[inner.states[MASK].current])? {
             if step == count {
                 return Ok(());
             }
@@ -107,12 +116,12 @@ impl Execution<'_> {
                     let spare = inner.states.iter().zip(&history[history.len() - 2]).skip(1);
                     spare.for_each(|(state, data)| buffers[state.next] = data.clone());
                 }
-                self.step(inner, step, buffers)?;
+                self.step(inner, at, step, buffers)?;
                 history.push(current(buffers));
                 step += 1;
             }
         }
-        while history.len() > 1 && has_ended(&history[history.len() - 2][0])? {
+        while history.len() > 1 && has_ended(&history[history.len() - 2][MASK])? {
             history.pop();
         }
         let last = history.pop().into_iter().flatten();
@@ -156,12 +165,12 @@ impl Execution<'_> {
         unsafe { library::run(call, (&buffers, extents), self.backend, self.threads) }
     }
 
-    fn launch(&self, launch: &Launch, counter: i64, buffers: &mut Buffers) -> Result<()> {
+    fn launch(&self, launch: &Launch, at: &[i64], buffers: &mut Buffers) -> Result<()> {
         self.provide(&launch.buffers, buffers)?;
         let (extents, kernel) = (&self.bindings.extents, &*launch.kernel);
         let buffers: SmallVec<[&dyn Data; 8]> =
             launch.buffers.iter().chain(&launch.mask).filter_map(|id| buffers[*id].as_deref()).collect();
-        let sizes = kernel.arguments(extents, counter);
+        let sizes = kernel.arguments(extents, at);
         let mut declared = kernel.code.function.signature.buffers.iter().zip(&buffers);
         if declared.all(|(buffer, data)| !buffer.written || data.len() == 0)
             || kernel.code.launch.teams(&sizes) == 0

@@ -83,7 +83,7 @@ impl Tally<'_> {
                 Step::Launch(launch) => {
                     launch.buffers.iter().for_each(|id| self.allocate(*id));
                     let shape = &launch.kernel.code.launch;
-                    let teams = || shape.teams(&launch.kernel.arguments(&bindings.extents, 0));
+                    let teams = || shape.teams(&launch.kernel.arguments(&bindings.extents, &[]));
                     let scratch = match shape.scratch_bytes {
                         0 => 0,
                         each => {

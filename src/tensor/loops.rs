@@ -1,45 +1,17 @@
 //! Loops. The closures are traced with stand-ins for the state, and never run per step.
 
-use std::cell::Cell;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::iter;
 
 use super::state::{lengths, members, with_members};
+use super::trace::{Batches, Results, Tracer, types_of};
 use super::{Call, Real, Scalar, State, Value};
 use crate::ErrorKind;
-use crate::graph::{Binary, Extent, MAX_SIDE, Op, Type};
-
-/// A state's batch and bands only widen, and settle after a trace or two unless the body adds axes for ever.
-const TRACES: usize = 6;
-/// The most loops inside each other. Tracing, planning and running all recurse to that depth.
-const MAX_NESTING: usize = 32;
-
-thread_local! {
-    /// The bodies that this thread is tracing.
-    static NESTING: Cell<usize> = const { Cell::new(0) };
-}
-
-/// Counts as one of them until it is dropped, so that a body that panics leaves the count right.
-struct Nested;
-
-impl Nested {
-    fn enter() -> Option<Nested> {
-        (NESTING.get() < MAX_NESTING).then(|| {
-            NESTING.set(NESTING.get() + 1);
-            Nested
-        })
-    }
-}
-
-impl Drop for Nested {
-    fn drop(&mut self) {
-        NESTING.set(NESTING.get() - 1);
-    }
-}
+use crate::graph::{Binary, Course, MAX_SIDE, Op, Ty, Type};
 
 /// The state after `count` steps of `body`, which is given the step's number, from 0, and the state.
 ///
 /// Work that does not depend on the state, such as a factorisation, is done once. When a system fits on chip
-/// the whole loop is one kernel. Every member of the state takes on the batch of the whole body.
+/// the whole loop is one kernel. Every member of the result takes on the batch of the whole body.
 ///
 /// ```
 /// use fusemat::{Scalar, ndarray::array};
@@ -55,17 +27,26 @@ pub fn repeat<T: Real, S: State<Element = T>>(
     initial: S,
     mut body: impl FnMut(&Scalar<T>, &S) -> S,
 ) -> S {
-    let initial = (initial, Scalar::<T>::filled("repeat", 0.0, 1, 1));
-    trace("repeat", (count, false), initial, |(state, step)| {
-        (body(step, state), step.with_number("repeat", Binary::Add, 1.0))
-    })
-    .0
+    let start = members(&initial);
+    let shown: Vec<&Value> = start.iter().collect();
+    let call = Call::new("repeat", &shown);
+    let first = [&start[..], &[counter(call, T::TY, count)]].concat();
+    let last = run(call, count, Course::Forward, first, &mut |carried| {
+        let (step, state) = carried.split_last().expect("the counter is a member");
+        let next = body(&counted(call, step), &with_members(&initial, state.iter().cloned()));
+        Ok([members_of_next(call, &initial, &next)?, vec![incremented(call, step)]].concat())
+    });
+    match last {
+        Ok(last) => with_members(&initial, last),
+        Err(mistake) => with_members(&initial, iter::repeat(mistake)),
+    }
 }
 
 /// Applies `body` to each system until `done` holds for it, and gives the state and the steps that each took.
 ///
 /// `done` is tested before every step. A system stops after `max_steps` at the latest, which is no failure, and
-/// one that has stopped neither changes nor fails. All else is as in [`repeat`].
+/// one that has stopped neither changes nor fails. One whose `done` has failed stops, and fails in all its members.
+/// All else is as in [`repeat`].
 ///
 /// ```
 /// use fusemat::{Scalar, ndarray::array};
@@ -83,116 +64,92 @@ pub fn iterate<T: Real, S: State<Element = T>>(
     mut done: impl FnMut(&S) -> Scalar<bool>,
     mut body: impl FnMut(&S) -> S,
 ) -> (S, Scalar<T>) {
+    let start = members(&initial);
+    let shown: Vec<&Value> = start.iter().collect();
+    let (call, max_steps) = (Call::new("iterate", &shown), max_steps.min(MAX_SIDE));
+    let select = |mask: &Value, then: &Value, otherwise: &Value| {
+        call.step(Op::Select { whole: true }, &[mask, then, otherwise])
+    };
     // The test is carried as part of the state, so that it shares work and kernels with the step before it.
-    let call = Call::new("iterate", &[]);
-    let stopped = Scalar::<bool>::filled("iterate", 0.0, 1, 1);
-    let initial = (!done(&initial), initial, Scalar::<T>::filled("iterate", 0.0, 1, 1));
-    let (active, state, steps) =
-        trace("iterate", (max_steps.min(MAX_SIDE), true), initial, |(active, state, steps)| {
-            let (before, next) = (members(state), body(state));
-            let frozen = |(next, before): (Value, &Value)| match (next.node(), before.node()) {
-                // A change of shape is the loop's mistake to report, and a select would hide or misname it.
-                (Ok(a), Ok(b)) if (a.ty.core.rows, a.ty.core.cols) != (b.ty.core.rows, b.ty.core.cols) => {
-                    next.clone()
-                }
-                _ => call.step(Op::Select { whole: true }, &[&active.value, &next, before]),
-            };
-            let state = match lengths(&next) == lengths(state) {
-                true => with_members(state, members(&next).into_iter().zip(&before).map(frozen)),
-                false => return (active.clone(), next, steps.clone()),
-            };
-            let counted: Scalar<T> = steps.with_number("iterate", Binary::Add, 1.0);
-            (active.select(!done(&next), &stopped), state, active.select(counted, steps))
-        });
-    // The last test decides no step, but its failures count all the same.
-    let tested = |member: Value| call.step(Op::Select { whole: true }, &[&active.value, &member, &member]);
-    let result = (state, steps);
-    with_members(&result, members(&result).into_iter().map(tested))
-}
-
-#[track_caller]
-fn trace<S: State>(
-    name: &'static str,
-    (steps, exits): (usize, bool),
-    start: S,
-    mut body: impl FnMut(&S) -> S,
-) -> S {
-    static LOOPS: AtomicU64 = AtomicU64::new(0);
-    let initial = members(&start);
-    // Errors show the user's members, and not the mask and the counter around them.
-    let shown: Vec<&Value> = initial[usize::from(exits)..initial.len() - 1].iter().collect();
-    let call = Call::new(name, &shown);
-    let fail = |mistake: Value| with_members(&start, std::iter::repeat(mistake));
-    if steps > MAX_SIDE {
-        return fail(call.mistake(ErrorKind::Limit, format!("a loop may have at most {MAX_SIDE} steps")));
+    let stopped = call.number(Ty::Bool, 0.0);
+    let first = [&[(!done(&initial)).value][..], &start, &[counter(call, T::TY, max_steps)]].concat();
+    let last = run(call, max_steps, Course::WhileActive, first, &mut |carried| {
+        let [active, state @ .., steps] = carried else {
+            unreachable!("the mask and the counter are members")
+        };
+        let next = body(&with_members(&initial, state.iter().cloned()));
+        let frozen = |(next, before): (Value, &Value)| match (next.node(), before.node()) {
+            // A change of shape is the loop's mistake to report, and a select would hide or misname it.
+            (Ok(a), Ok(b)) if a.ty.core.densified() != b.ty.core.densified() => next,
+            _ => select(active, &next, before).with_rank(next.rank),
+        };
+        let state = members_of_next(call, &initial, &next)?.into_iter().zip(state).map(frozen).collect();
+        let active_next = select(active, &(!done(&next)).value, &stopped);
+        Ok([vec![active_next], state, vec![select(active, &incremented(call, steps), steps)]].concat())
+    });
+    match last.as_deref() {
+        Ok([active, state @ .., steps]) => {
+            // The last test decides no step, but its failures count all the same.
+            let tested = |member: &Value| select(active, member, member);
+            (with_members(&initial, state.iter().map(tested)), counted(call, &tested(steps)))
+        }
+        Ok(_) => unreachable!("the mask and the counter are members"),
+        Err(mistake) => (with_members(&initial, iter::repeat(mistake.clone())), mistake.clone().typed()),
     }
-    let Some(_nested) = Nested::enter() else {
-        return fail(call.mistake(ErrorKind::Limit, format!("loops may nest at most {MAX_NESTING} deep")));
-    };
+}
 
-    let mut types = match widen(call, &initial, &initial) {
-        Ok(types) => types,
-        Err(mistake) => return fail(mistake),
-    };
-    for _ in 0..TRACES {
-        let id = LOOPS.fetch_add(1, Ordering::Relaxed);
-        let stand_in =
-            |(index, ty): (usize, &Type)| call.step(Op::State { id, index, ty: Box::new(ty.clone()) }, &[]);
-        let states = with_members(&start, types.iter().enumerate().map(stand_in));
-        let next = body(&states);
-        if lengths(&next) != lengths(&start) {
-            return fail(
-                call.mistake(ErrorKind::Shape, "the body changes the length of a `Vec` in its state"),
-            );
-        }
-        let next = members(&next);
-        match widen(call, &members(&states), &next) {
-            Err(mistake) => return fail(mistake),
-            Ok(wider) if wider != types => types = wider,
-            Ok(_) => {
-                let operands: Vec<Value> = initial
-                    .iter()
-                    .chain(&next)
-                    .zip(types.iter().cycle())
-                    .map(|(value, ty)| conform(call, value, ty))
-                    .collect();
-                let tuple = call.step(
-                    Op::Loop { id, steps: Extent::Fixed(steps), exits },
-                    &operands.iter().collect::<Vec<_>>(),
-                );
-                return with_members(
-                    &start,
-                    types
-                        .iter()
-                        .enumerate()
-                        .map(|(index, ty)| call.step(Op::Project { index, core: ty.core }, &[&tuple])),
-                );
-            }
-        }
+/// A count of no steps, in a type that holds every whole number up to `most`: `real` if it does, which spares
+/// each step a conversion.
+fn counter(call: Call, real: Ty, most: usize) -> Value {
+    let is_exact = real == Ty::F64 || most <= 1 << f32::MANTISSA_DIGITS;
+    call.number(if is_exact { real } else { Ty::Int }, 0.0)
+}
+
+fn incremented(call: Call, counter: &Value) -> Value {
+    let ty = counter.node().map_or(Ty::Int, |node| node.ty.core.ty);
+    call.step(Op::Binary(Binary::Add), &[counter, &call.number(ty, 1.0)])
+}
+
+/// The count as the user sees it, rounded once.
+fn counted<T: Real>(call: Call, counter: &Value) -> Scalar<T> {
+    let is_real = counter.node().is_ok_and(|node| node.ty.core.ty == T::TY);
+    if is_real { counter.clone() } else { call.step(Op::Cast(T::TY), &[counter]) }.typed()
+}
+
+/// The members of a next state, which must be nested as the first is.
+pub(super) fn members_of_next<S: State>(call: Call, first: &S, next: &S) -> Result<Vec<Value>, Value> {
+    match lengths(next) == lengths(first) {
+        true => Ok(members(next)),
+        false => Err(call.mistake(ErrorKind::Shape, "the body changes the length of a `Vec` in its state")),
     }
-    fail(call.mistake(ErrorKind::Shape, "the body keeps adding batch axes to its state"))
 }
 
-/// The types that hold each member both before and after a step: one batch, and a band only if it is kept.
-fn widen(call: Call, before: &[Value], after: &[Value]) -> Result<Vec<Type>, Value> {
-    let type_of = |value: &Value| value.node().map(|node| node.ty.clone()).map_err(|_| value.clone());
-    let types: Vec<Type> = before.iter().chain(after).map(type_of).collect::<Result<_, _>>()?;
-    let batch = Type::broadcast(&types).ok_or_else(|| {
-        call.mistake(ErrorKind::Shape, "the batch axes of the state and the body do not broadcast")
-    })?;
-    let member = |k: usize| match (types[k].core, types[before.len() + k].core) {
-        (old, new) if old.densified() == new.densified() => {
-            Ok(Type { batch: batch.clone(), core: if old == new { old } else { old.densified() } })
+type Step<'a> = &'a mut dyn FnMut(&[Value]) -> Result<Vec<Value>, Value>;
+
+/// The members after the loop, all of one batch.
+///
+/// Members are broadcast to that batch from the start, unless a step could tell. Then the first steps are unrolled
+/// for as long as they widen a member, and each member keeps its own batch through the rest.
+fn run(
+    call: Call,
+    steps: usize,
+    course: Course,
+    mut state: Vec<Value>,
+    step: Step,
+) -> Result<Vec<Value>, Value> {
+    let mut tracer = Tracer { call, steps, course, batches: Batches::Common };
+    let last = loop {
+        let body = &mut |_, members: &[Value]| Ok(Results { members: step(members)?, emitted: Vec::new() });
+        match tracer.run(&state, body)? {
+            Some(results) => break results.members,
+            None if tracer.batches == Batches::Common => tracer.batches = Batches::Own,
+            None if tracer.steps == 0 => break state,
+            None => (state, tracer.steps) = (step(&state)?, tracer.steps - 1),
         }
-        _ => Err(call.mistake(
-            ErrorKind::Shape,
-            format!("the body changes the core shape of its state from {} to {}", before[k], after[k]),
-        )),
     };
-    (0..before.len()).map(member).collect()
-}
-
-fn conform(call: Call, value: &Value, ty: &Type) -> Value {
-    let value = if ty.core.is_dense() { value.densified(call) } else { value.clone() };
-    if value.batch() == &ty.batch[..] { value } else { call.step(Op::Broadcast(ty.batch.clone()), &[&value]) }
+    let types = types_of(&last)?;
+    let batch = Type::broadcast(&types)
+        .ok_or_else(|| call.mistake(ErrorKind::Shape, "the batch axes of the state do not broadcast"))?;
+    let common = |(value, ty): (&Value, Type)| value.conformed(call, &Type { batch: batch.clone(), ..ty });
+    Ok(last.iter().zip(types).map(common).collect())
 }

@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod assemble;
+mod copies;
 mod element;
 mod factor;
 mod input;
@@ -12,11 +13,13 @@ mod nonzeros;
 mod operand;
 mod product;
 mod reduce;
+mod scan;
 mod solve;
 mod sparse;
 mod spectral;
 pub(crate) mod state;
 mod stay_sparse;
+mod trace;
 mod value;
 mod view;
 
@@ -29,6 +32,7 @@ pub use loops::{iterate, repeat};
 pub(crate) use nonzeros::Nonzeros;
 pub use operand::Operand;
 pub use product::Columns;
+pub use scan::{scan, scan_back};
 pub use state::State;
 pub(crate) use value::{Call, Value};
 

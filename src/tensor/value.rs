@@ -8,7 +8,7 @@ use std::sync::Arc;
 use smallvec::{SmallVec, smallvec};
 
 use super::{Element, Tensor};
-use crate::graph::{Batch, Core, Extent, MAX_AXES, Node, Op, Payload, Type};
+use crate::graph::{Batch, Core, Extent, MAX_AXES, Node, Op, Payload, Ty, Type};
 use crate::{Error, ErrorKind, Result};
 
 /// The most entries of a tensor, not counting empty axes or known zeros. No offset in bytes can then overflow.
@@ -61,6 +61,34 @@ impl<'a> Call<'a> {
             Ok(node) => self.admit(node),
             Err(fault) => self.mistake(fault.kind(), fault),
         }
+    }
+
+    /// As [`step`](Self::step), for what a closure is given. The node remembers the call, in case it is smuggled out.
+    pub(crate) fn stand_in(self, op: Op, operands: &[&Value]) -> Value {
+        let mut value = self.step(op, operands);
+        if let Some(node) = value.node.as_mut().ok().and_then(Arc::get_mut) {
+            node.payload = Payload::Origin(self.name, self.caller);
+        }
+        value
+    }
+
+    /// The operation of `node`, with its label, on other operands.
+    pub(crate) fn like(self, node: &Arc<Node>, operands: &[Value]) -> Value {
+        let operands: Result<Vec<_>> = operands.iter().map(|operand| operand.node().cloned()).collect();
+        match operands.map(|operands| node.rebuilt(node.op.clone(), operands)) {
+            Ok(Ok(node)) => node.into(),
+            Ok(Err(fault)) => self.mistake(fault.kind(), fault),
+            Err(earlier) => Value { node: Err(earlier), rank: 2 },
+        }
+    }
+
+    /// A scalar that is written into the kernel.
+    pub(crate) fn number(self, ty: Ty, value: f64) -> Value {
+        self.step(Op::fill(value, ty, 1, 1), &[])
+    }
+
+    pub(crate) fn caller(self) -> &'static Location<'static> {
+        self.caller
     }
 
     /// The node as a value, unless it is past a limit.
@@ -153,9 +181,24 @@ impl Value {
                 ty,
                 facts: node.facts,
                 payload,
+                newest: node.newest,
             })
         };
         Value { node: self.node().map(name), rank: self.rank }
+    }
+
+    pub(crate) fn with_rank(&self, rank: usize) -> Value {
+        Value { rank, ..self.clone() }
+    }
+
+    /// The same value with a type that holds it: of a batch that its own broadcasts to, and dense or of its band.
+    pub(crate) fn conformed(&self, call: Call, ty: &Type) -> Value {
+        let value = if ty.core.is_dense() { self.densified(call) } else { self.clone() };
+        if value.batch() == &ty.batch[..] {
+            value
+        } else {
+            call.step(Op::Broadcast(ty.batch.clone()), &[&value])
+        }
     }
 
     /// The same value with no known zeros.

@@ -7,6 +7,7 @@ mod arithmetic;
 mod elements;
 mod empty;
 mod files;
+mod loops;
 mod repeated;
 mod rewriting;
 mod sparse;

@@ -1,5 +1,7 @@
 //! Schedules that no default reaches, run on the interpreter.
 
+use std::mem::MaybeUninit;
+
 use super::{Core, Matrix, Routine};
 use crate::interpret::{self, Bytes};
 use crate::ir::team::{self, Stmt, Window};
@@ -33,11 +35,12 @@ fn run(routine: Routine, schedule: &Schedule, operands: &[(Core, &[f64])]) -> Ve
 
     let bytes = |(_, values): &(Core, &[f64])| values.iter().flat_map(|x| x.to_ne_bytes()).collect();
     let (inputs, mut output): (Vec<Vec<u8>>, _) =
-        (operands.iter().map(bytes).collect(), vec![0; 8 * to.entries()]);
+        (operands.iter().map(bytes).collect(), vec![MaybeUninit::new(0); 8 * to.entries()]);
     let mut buffers: Vec<Bytes> = inputs.iter().map(|input| Bytes::Read(input)).collect();
     buffers.push(Bytes::Written(&mut output));
     interpret::run(&mapping::cpu::map(b.kernel, schedule).0, &mut buffers, &[1], &[], 0..1);
-    output.as_chunks().0.iter().map(|bytes| f64::from_ne_bytes(*bytes)).collect()
+    // SAFETY: it started as zeros.
+    unsafe { output.assume_init_ref() }.as_chunks().0.iter().map(|bytes| f64::from_ne_bytes(*bytes)).collect()
 }
 
 #[test]

@@ -10,7 +10,7 @@ pub(crate) fn stage(kernel: &mut Kernel, wanted: impl Fn(&ArrayDecl) -> bool) {
     for id in 0..kernel.arrays.len() {
         let decl = kernel.arrays[id].clone();
         let Some(window) = decl.window.as_ref().filter(|_| wanted(&decl)) else { continue };
-        if only_tile_moves(kernel, decl.array) {
+        if kernel.moves_with_a_loop(&decl) || only_tile_moves(kernel, decl.array) {
             continue;
         }
         // The old handle becomes the local copy, so no statement needs rewriting.
@@ -37,4 +37,15 @@ fn only_tile_moves(kernel: &Kernel, window: Array) -> bool {
     };
     let moves = statements(&kernel.body).into_iter().filter(is_tile_move).count();
     moves == accesses(&kernel.body).iter().filter(|access| access.array == window).count()
+}
+
+impl Kernel {
+    /// Whether an array is a window that lies elsewhere in each iteration of some loop.
+    pub(crate) fn moves_with_a_loop(&self, decl: &ArrayDecl) -> bool {
+        let Some(window) = &decl.window else { return false };
+        statements(&self.body)
+            .into_iter()
+            .filter_map(Stmt::axis)
+            .any(|axis| window.origin.mentions(axis.counter))
+    }
 }

@@ -3,17 +3,21 @@
 //! The subbatch is pushed down through each operation to the leaves, so the result is planned like any other
 //! expression. It must hold no sum over the batch, and no loop in whose body systems meet.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
 use super::subbatch::{Part, Subbatch};
-use crate::graph::{Data, Extent, Home, Leaf, Node, Op, Payload, Type, fold};
+use crate::graph::{Bodies, Data, Extent, Home, Leaf, LoopId, Node, Op, Payload, Type, fold};
 use crate::{Error, ErrorKind, Result};
 
 /// Slices of slices can ask for exponentially many subbatches. Beyond this many for each node, the cut is refused.
 const SUBBATCHES: usize = 64;
+
+/// A subbatch of a node, and that of each loop around it, outermost first.
+type Key = (Subbatch, Vec<(LoopId, Subbatch)>);
 
 /// Copies data from a device to the host.
 type Download = fn(&dyn Data) -> Result<Arc<dyn Data>>;
@@ -39,9 +43,10 @@ impl Cutter {
 
     /// The same subbatch of each root.
     pub fn cut(&mut self, roots: &[Arc<Node>], subbatch: &Subbatch) -> Result<Cut> {
+        let bodies = Bodies::of(roots);
         let (mut loops, mut nodes) = (FxHashMap::default(), FxHashSet::default());
         let (mut subbatches, mut own_bytes) = (0, 0);
-        let build = |node: &Arc<Node>, subbatch: &Subbatch, operands: Vec<Arc<Node>>| {
+        let build = |node: &Arc<Node>, (subbatch, around): &Key, operands: Vec<Arc<Node>>| {
             nodes.insert(Arc::as_ptr(node));
             subbatches += 1;
             if subbatches > SUBBATCHES * nodes.len() {
@@ -51,20 +56,28 @@ impl Cutter {
             }
             let mut op = node.op.clone();
             // Each subbatch of a loop is a loop of its own.
-            if let Op::State { id, .. } | Op::Loop { id, .. } = &mut op {
+            if let Some(id) = op.loop_id_mut() {
+                let of_loop = around.iter().find(|(own, _)| own == id).map_or(subbatch, |(_, part)| part);
+                let outer: Vec<_> = around.iter().take_while(|(own, _)| own != id).cloned().collect();
                 let next = loops.len() as u64;
-                *id = *loops.entry((*id, subbatch.clone())).or_insert(next);
+                *id = *loops.entry((*id, of_loop.clone(), outer)).or_insert(next);
             }
             match &mut op {
                 Op::Leaf => return self.leaf(node, subbatch, &mut own_bytes),
                 Op::SliceBatch { .. } => return Ok(operands[0].clone()),
                 Op::Broadcast(batch) => *batch = subbatch.batch(),
-                Op::State { ty, .. } => ty.batch = subbatch.batch(),
+                Op::State { ty, .. } | Op::Final { ty, .. } => ty.batch = subbatch.batch(),
+                // Time is never cut, since each step needs the one before.
+                Op::Stacked { ty, .. } => {
+                    let steps = ty.batch.len() - 1;
+                    ty.batch[..steps].copy_from_slice(&subbatch.batch()[..steps]);
+                }
                 _ => {}
             }
             sliced(node.rebuilt(op, operands)?, subbatch)
         };
-        let roots = fold(roots.iter().map(|root| (root.clone(), subbatch.clone())).collect(), needs, build)?;
+        let keyed = roots.iter().map(|root| (root.clone(), (subbatch.clone(), Vec::new()))).collect();
+        let roots = fold(keyed, |node, key| keys(&bodies, node, key), build)?;
         Ok(Cut { roots, own_bytes })
     }
 
@@ -86,6 +99,27 @@ impl Cutter {
     }
 }
 
+/// What is wanted of each operand of a node.
+fn keys(bodies: &Bodies, node: &Arc<Node>, (subbatch, around): &Key) -> Vec<(Arc<Node>, Key)> {
+    let mut around = around.clone();
+    around.extend(node.op.as_loop().map(|own| (own.id, subbatch.clone())));
+    let key = |(operand, part): (Arc<Node>, Subbatch)| {
+        // What a loop hoists is the same for all its subbatches.
+        let depth = around.iter().rposition(|(id, _)| bodies.around(&operand).contains(id));
+        (operand, (part, around[..depth.map_or(0, |depth| depth + 1)].to_vec()))
+    };
+    needs(node, subbatch).into_iter().map(key).collect()
+}
+
+/// The subbatch of a loop that holds these `ranges` of one of its results, whose batch may be smaller.
+fn of_loop(tuple: &Node, result: &[Extent], ranges: &[Range<usize>]) -> Subbatch {
+    let mut whole = Subbatch::whole(&tuple.ty.batch);
+    let axes = whole.0.iter_mut().zip(&tuple.ty.batch).rev().zip(ranges.iter().zip(result).rev());
+    axes.filter(|((_, own), (_, extent))| own == extent)
+        .for_each(|((own, _), (range, _))| *own = range.clone());
+    whole
+}
+
 /// The subbatch of each operand that a subbatch of the node is made from.
 fn needs(node: &Arc<Node>, subbatch: &Subbatch) -> Vec<(Arc<Node>, Subbatch)> {
     let of = |operand: &Arc<Node>| {
@@ -93,6 +127,12 @@ fn needs(node: &Arc<Node>, subbatch: &Subbatch) -> Vec<(Arc<Node>, Subbatch)> {
         match node.op {
             Op::InsertBatchAxis(axis) => drop(ranges.remove(axis)),
             Op::RowsToBatch => drop(ranges.pop()),
+            Op::AtStep { .. } => ranges.extend(operand.ty.batch.last().map(|steps| 0..steps.typical())),
+            Op::Final { .. } => ranges = of_loop(operand, &node.ty.batch, &ranges).0,
+            Op::Stacked { .. } => {
+                let steps = ranges.len() - 1;
+                ranges = of_loop(operand, &node.ty.batch[..steps], &ranges[..steps]).0;
+            }
             Op::BatchToRows => ranges.push(0..node.ty.core.rows),
             Op::SliceBatch { axis, start, .. } => {
                 ranges[axis] = ranges[axis].start + start.typical()..ranges[axis].end + start.typical();

@@ -7,6 +7,7 @@
 mod cut;
 mod round;
 mod sink;
+mod steps;
 mod stream;
 mod subbatch;
 
@@ -17,10 +18,9 @@ use rustc_hash::FxHashMap;
 
 use super::Device;
 use crate::Result;
-use crate::graph::{Bindings, Home, Node, Op, Size, substitute};
+use crate::graph::{Bindings, Home, Node, Op, substitute};
 use crate::plan::Blueprint;
 use crate::runtime::Confined;
-use crate::runtime::host::nonzero_bytes;
 use round::Round;
 use sink::{Codes, Kept, Sink, Total};
 
@@ -78,11 +78,15 @@ impl Chunked<'_> {
                 known.insert(Arc::as_ptr(sum), vec![total.rounded(sum)?.into_node(sum)?]);
             }
             for tuple in &loops {
-                known.insert(Arc::as_ptr(tuple), self.step_through(tuple)?);
+                known.insert(Arc::as_ptr(tuple), steps::step_through(tuple, |nodes| self.keep(nodes))?);
             }
             (outputs, places) = later.into_iter().map(|(output, _)| output).unzip();
             outputs = substitute(&outputs, |node| match node.op {
-                Op::Project { index, .. } => Some(known.get(&Arc::as_ptr(&node.operands[0]))?[index].clone()),
+                Op::Final { index, .. } => Some(known.get(&Arc::as_ptr(&node.operands[0]))?[index].clone()),
+                Op::Stacked { index, .. } => {
+                    let tuple = &node.operands[0];
+                    Some(known.get(&Arc::as_ptr(tuple))?[tuple.op.as_loop()?.members + index].clone())
+                }
                 _ => Some(known.get(&Arc::as_ptr(node))?[0].clone()),
             })?;
         }
@@ -96,29 +100,5 @@ impl Chunked<'_> {
             self.fill(outputs, &mut kept.iter_mut().map(|kept| kept.block.bytes_mut()).collect::<Vec<_>>())?;
         kept.iter_mut().zip(codes).for_each(|(kept, codes)| kept.codes = codes);
         Ok(kept)
-    }
-
-    /// The last state of a loop, each of whose steps is an evaluation of its own.
-    fn step_through(&self, tuple: &Node) -> Result<Vec<Arc<Node>>> {
-        let Op::Loop { id: own, steps, exits } = tuple.op else { unreachable!("it is a loop") };
-        let (initial, next) = tuple.operands.split_at(tuple.operands.len() / 2);
-        let (mut nodes, mut left) = (initial.to_vec(), Size::of(&[steps]).eval(&[]));
-        loop {
-            let kept = self.keep(&nodes)?;
-            let done = left == 0 || exits && nonzero_bytes(&kept[0].block)?.is_none();
-            let state: Vec<_> = kept
-                .into_iter()
-                .zip(&nodes)
-                .map(|(kept, node)| kept.into_node(node))
-                .collect::<Result<_>>()?;
-            if done {
-                return Ok(state);
-            }
-            nodes = substitute(next, |node| match node.op {
-                Op::State { id, index, .. } if id == own => Some(state[index].clone()),
-                _ => None,
-            })?;
-            left -= 1;
-        }
     }
 }

@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use crate::Result;
-use crate::graph::{Node, Op, fold, unkeyed};
+use crate::graph::{Node, Op, Type, fold, unkeyed};
 
 #[derive(Default)]
 pub(super) struct Round {
@@ -45,16 +45,16 @@ impl Round {
         };
         let waits = fold(unkeyed(outputs), needs, |node, (), operands: Vec<Waits>| {
             let for_the_batch = operands.iter().any(|operand| operand.for_the_batch);
-            let mut for_states: SmallVec<_> =
-                operands.into_iter().flat_map(|waits| waits.for_states).collect();
+            let mut for_states: SmallVec<_> = operands
+                .into_iter()
+                .flat_map(|waits| waits.for_states)
+                .chain(node.op.varies_with())
+                .collect();
             let taken = match node.op {
-                Op::State { id, .. } => {
-                    for_states.push(id);
-                    None
-                }
-                Op::Loop { id, .. } => {
-                    for_states.retain(|state| *state != id);
-                    coupled.contains(&id).then_some(&mut round.loops)
+                Op::Loop(own) => {
+                    for_states.retain(|state| *state != own.id);
+                    let has_one_batch = Type::broadcast(node.operands.iter().map(|x| &x.ty)).is_some();
+                    (coupled.contains(&own.id) || !has_one_batch).then_some(&mut round.loops)
                 }
                 Op::ReduceBatch { .. } => Some(&mut round.sums),
                 _ => None,

@@ -89,7 +89,8 @@ fn node(program: &Program, id: Id, sources: Vec<usize>) -> Node {
         Op::Reduce(op) => format!("reduce by {}", op.name()),
         Op::Factor(method) => method.name().into(),
         Op::Routine(routine) => routine.name().into(),
-        Op::Project { index, .. } => format!("result {index}"),
+        Op::Stacked { index, .. } => format!("series {index}"),
+        Op::Project { index, .. } | Op::Final { index, .. } => format!("result {index}"),
         op => op.name(),
     };
     let is_output = program.outputs.contains(&id);

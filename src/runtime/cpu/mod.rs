@@ -81,12 +81,10 @@ unsafe fn run_interpreted(call: &Call, teams: usize) {
     let function = &call.kernel.code.function;
     let buffers = call.buffers.iter().zip(&function.signature.buffers).map(|(data, declared)| {
         let start = std::ptr::with_exposed_provenance_mut::<u8>(data.address() as usize);
-        // SAFETY: the data is on the host. What is read has been written, and what is written is ours alone,
-        // and is zeroed before it is seen as bytes.
+        // SAFETY: the data is on the host. What is read has been written, and what is written is ours alone.
         unsafe {
             if declared.written {
-                start.write_bytes(0, data.len());
-                interpret::Bytes::Written(slice::from_raw_parts_mut(start, data.len()))
+                interpret::Bytes::Written(slice::from_raw_parts_mut(start.cast(), data.len()))
             } else {
                 interpret::Bytes::Read(slice::from_raw_parts(start, data.len()))
             }

@@ -4,7 +4,8 @@
 //! spread through this team's work, each stretch of code asking for a share in proportion to its cost.
 
 use crate::ir::loops::{Expr, Function, Kind, Space, Stmt};
-use crate::ir::team::{Kernel, SYSTEM};
+use crate::ir::range::counters;
+use crate::ir::team::{Kernel, PART, SYSTEM};
 use crate::ir::{Binary, Counter, Index, Unary};
 
 const LINE_BYTES: usize = 64;
@@ -83,6 +84,9 @@ fn walked_in_order(kernel: &Kernel, buffer: usize) -> Option<(&Index, usize)> {
     let (origin, entries) =
         windows.clone().map(|(window, entries)| (&window.origin, entries)).max_by_key(|found| found.1)?;
     let stride = usize::try_from(origin.stride(SYSTEM)?).ok()?;
+    if counters(origin).iter().any(|counter| ![SYSTEM, PART].contains(counter)) {
+        return None;
+    }
     (entries..=2 * windows.map(|(_, entries)| entries).sum::<usize>())
         .contains(&stride)
         .then_some((origin, stride))

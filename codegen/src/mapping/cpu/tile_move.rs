@@ -34,10 +34,12 @@ struct Run {
 
 impl Translator<'_> {
     pub(super) fn copy(&mut self, to: Array, from: Array, it: &Iteration) {
+        self.follow(to, it);
+        self.follow(from, it);
         let varies = |array: Array| self.place(array).origin.mentions(SYSTEM);
         if self.schedule.mapping == Mapping::Lanes && (varies(to) || varies(from)) {
             let loading = varies(from);
-            return self.move_tile(if loading { (from, to) } else { (to, from) }, loading, it);
+            return self.move_tile(if loading { (from, to) } else { (to, from) }, loading);
         }
         let entry = |t: &mut Self, i: &Index, j: &Index| t.store(to, i, j, t.load(from, i, j));
         if to.cols == 1 {
@@ -46,6 +48,13 @@ impl Translator<'_> {
             self.each("i", (0.into(), to.rows.into()), 1, Some(8 * to.cols as u64), |t, i| {
                 t.along_row((0.into(), to.cols.into()), |t, j| entry(t, &i, &j));
             });
+        }
+    }
+
+    /// Moves a window to where it lies in this iteration. One that moves with a loop is only ever copied.
+    fn follow(&mut self, array: Array, it: &Iteration) {
+        if let Some(window) = &self.kernel.arrays[array.id].window {
+            self.places.tiles[self.tile][array.id].origin = it.index(&window.origin);
         }
     }
 
@@ -62,9 +71,8 @@ impl Translator<'_> {
         self.lanes = 1;
     }
 
-    fn move_tile(&mut self, (window, local): (Array, Array), loading: bool, it: &Iteration) {
-        let (mut global, tile) = (self.place(window).clone(), self.place(local).clone());
-        global.origin = it.index(&global.origin);
+    fn move_tile(&mut self, (window, local): (Array, Array), loading: bool) {
+        let (global, tile) = (self.place(window).clone(), self.place(local).clone());
         let mut inner = Run { len: window.cols, in_buffer: global.col_stride, in_tile: tile.col_stride };
         let mut outer = Run { len: window.rows, in_buffer: global.row_stride, in_tile: tile.row_stride };
         if inner.len == 1 || (outer.len > 1 && outer.in_buffer == 1.into()) {
