@@ -47,13 +47,16 @@ pub mod internals;
 /// What `#[derive(State)]` expands to. No part of the API.
 #[doc(hidden)]
 pub mod __derive {
+    pub use crate::device::loans::{Loans, Readable};
     pub use crate::tensor::state::{MapMember, MemberArray, Members, VisitMember};
 }
 
 pub use fusemat_derive::State;
 pub use ndarray;
 
-pub use device::{Destinations, Device, Failure, Outputs, Profile, Stats, Status, Tuning};
+pub use device::{
+    Arguments, Destinations, Device, Failure, Function, GpuArray, Outputs, Profile, Stats, Status, Tuning,
+};
 pub use error::{Error, ErrorKind, FailureKind, Result};
 pub use graph::{Algorithm, Structure};
 pub use plan::{Kernel, Plan};

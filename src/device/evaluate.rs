@@ -1,6 +1,5 @@
 //! The calls that plan and run expressions.
 
-use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
@@ -8,12 +7,15 @@ use ndarray::ArrayD;
 use smallvec::SmallVec;
 
 use super::chunks::Fit;
-use super::outputs::{self, Nodes};
+use super::fill::Filling;
+use super::layout::{Arguments, Layout};
+use super::loans::Loans;
+use super::outputs::{self, Fresh, Nodes};
+use super::region::Region;
 use super::{Destinations, Device, Outputs, Status};
-use crate::graph::{Bindings, Bodies, Data, Home, Node, Op, Type, capture};
+use crate::graph::{Bindings, Bodies, Node, Op, Program, Strided, Type, capture, lift_offsets};
 use crate::plan::Blueprint;
 use crate::runtime::Execution;
-use crate::runtime::host::{Lent, nonzero_bytes};
 use crate::tensor::Value;
 use crate::{Element, Error, Plan, Result, Tensor};
 
@@ -21,14 +23,14 @@ use crate::{Element, Error, Plan, Result, Tensor};
 const PLAN_WEIGHT: usize = 128;
 
 /// The outputs as arrays hold them, with their known zeros.
-pub(super) fn dense(nodes: Nodes) -> Nodes {
+pub(super) fn dense(values: &[Value]) -> Result<Nodes> {
     let densify = |node: Arc<Node>| match node.ty.core.is_dense() {
         true => node,
         false => Arc::new(
             Node::new(Op::Densify, [node].into_iter().collect()).expect("anything can be stored densely"),
         ),
     };
-    nodes.into_iter().map(densify).collect()
+    Ok(outputs::nodes(values)?.into_iter().map(densify).collect())
 }
 
 /// The nodes, outermost first, that make a matrix of a smaller value, which is all that needs storing. Rows
@@ -49,36 +51,48 @@ fn compact_form(node: &Arc<Node>) -> Vec<&Node> {
 impl Device {
     /// How the outputs would be computed. Nothing is run or compiled.
     pub fn plan(&self, outputs: impl Outputs) -> Result<Plan> {
-        let (blueprint, bindings) = self.prepare(&dense(outputs::nodes(&outputs)?))?;
+        let (blueprint, bindings) = self.prepare(&dense(&outputs::values(&outputs))?)?;
         Ok(Plan::new(blueprint, bindings.extents))
     }
 
-    /// The values of a tensor, or of a tuple of up to 8, as new arrays. If any system fails, that is an error.
+    /// The values of the outputs, as new arrays. If any system fails, that is an error.
     pub fn eval<O: Outputs>(&self, outputs: O) -> Result<O::Arrays> {
         let (arrays, status) = self.eval_partial(outputs)?;
-        status.into_result().map(|()| arrays)
+        status.into_result("eval_partial").map(|()| arrays)
     }
 
     /// As [`eval`](Self::eval), but failed systems are only reported, and all the others have their answers.
     pub fn eval_partial<O: Outputs>(&self, outputs: O) -> Result<(O::Arrays, Status)> {
-        let nodes = dense(outputs::nodes(&outputs)?);
-        let prepared = self.prepare(&nodes)?;
-        // SAFETY: `fill` writes every byte of every region, or fails.
-        unsafe { outputs.fresh(|regions| self.fill(&nodes, &prepared, regions)) }
+        let fresh = Fresh::new(&outputs)?;
+        // SAFETY: the regions were made for these values, and are all written unless there is an error.
+        unsafe {
+            let status = self.evaluate(&dense(&fresh.values)?, &fresh.regions)?;
+            Ok((fresh.into_arrays(&outputs), status))
+        }
     }
 
-    /// As [`eval`](Self::eval), into your own arrays or mutable views, which saves the cost of fresh memory.
+    /// As [`eval`](Self::eval), into your own memory, which kernels on the CPU write in place.
     /// When systems fail, the arrays hold what [`eval_partial`](Self::eval_partial) would give.
     pub fn eval_into<O: Outputs>(&self, outputs: O, arrays: impl Destinations<O>) -> Result<()> {
-        self.eval_partial_into(outputs, arrays)?.into_result()
+        self.eval_partial_into(outputs, arrays)?.into_result("eval_partial")
     }
 
-    /// As [`eval_partial`](Self::eval_partial), into your own arrays or mutable views.
-    pub fn eval_partial_into<O: Outputs>(&self, outputs: O, arrays: impl Destinations<O>) -> Result<Status> {
-        let nodes = dense(outputs::nodes(&outputs)?);
-        let prepared = self.prepare(&nodes)?;
-        // SAFETY: `fill` writes only valid entries, and all of them unless it fails.
-        unsafe { arrays.write(&outputs, |regions| self.fill(&nodes, &prepared, regions)) }
+    /// As [`eval_partial`](Self::eval_partial), into your own memory.
+    pub fn eval_partial_into<O: Outputs>(
+        &self,
+        outputs: O,
+        mut arrays: impl Destinations<O>,
+    ) -> Result<Status> {
+        let (values, mut loans) = (outputs::values(&outputs), Loans::new());
+        let nodes = dense(&values)?;
+        arrays.lend_all(&mut loans);
+        let types = nodes.iter().zip(&values).map(|(node, value)| {
+            let Type { batch, core } = &node.ty;
+            let sides = [core.rows, core.cols].into_iter().take(value.rank);
+            (core.ty, batch.iter().map(|extent| extent.typical()).chain(sides))
+        });
+        // SAFETY: the regions have the outputs' types and shapes, and stay borrowed mutably.
+        unsafe { self.evaluate(&nodes, &outputs::regions(&mut loans, types)?) }
     }
 
     /// Starts the work now, and gives tensors whose data stays on this device.
@@ -86,7 +100,12 @@ impl Device {
     /// They keep their facts, their bands and their failures, and hold on to no input. If the work is past the
     /// [memory limit](Self::with_memory_limit), they are kept on the host instead.
     pub fn compute<O: Outputs>(&self, outputs: O) -> Result<O::Tensors> {
-        let given = outputs::nodes(&outputs)?;
+        let kept = self.compute_nodes(&outputs::nodes(&outputs::values(&outputs))?)?;
+        Ok(outputs::tensors(&outputs, kept.into_iter().map(Value::from)))
+    }
+
+    /// [`compute`](Self::compute), on nodes.
+    pub(super) fn compute_nodes(&self, given: &[Arc<Node>]) -> Result<Nodes> {
         let nodes: Nodes = given
             .iter()
             .map(|node| compact_form(node).pop().map_or(node, |form| &form.operands[0]).clone())
@@ -113,22 +132,52 @@ impl Device {
                 let operands = std::iter::once(Arc::new(inner)).chain(form.operands[1..].iter().cloned());
                 Node::new(form.op.clone(), operands.collect()).expect("the types are as before")
             };
-            Value::from(compact_form(&given[position]).into_iter().rev().fold(stored, wrap))
+            Arc::new(compact_form(&given[position]).into_iter().rev().fold(stored, wrap))
         });
-        Ok(O::tensors(kept))
+        Ok(kept.collect())
     }
 
     pub(super) fn prepare(&self, nodes: &[Arc<Node>]) -> Result<(Arc<Blueprint>, Bindings)> {
-        let (program, bindings) = capture(nodes);
-        let key = (Arc::new(program), self.options, self.shared.tuned.edition());
-        let blueprint = self.shared.plans.get(&key, key.0.terms.len() + PLAN_WEIGHT, || {
+        self.prepare_for(nodes, &[])
+    }
+
+    /// The plan that writes to these destinations, or with none, to row-major buffers.
+    fn prepare_for(
+        &self,
+        nodes: &[Arc<Node>],
+        destinations: &[Region],
+    ) -> Result<(Arc<Blueprint>, Bindings)> {
+        let (program, mut bindings) = capture(nodes);
+        let (program, mut arguments) = (lift_offsets(program, &mut bindings), Arguments::new());
+        let layout =
+            |(region, node): (&Region, &Arc<Node>)| self.layout(region, node.ty.batch.len(), &mut arguments);
+        let layouts: SmallVec<[Layout; 2]> = destinations.iter().zip(nodes).map(layout).collect();
+        let first_argument = bindings.extents.len();
+        bindings.extents.extend(arguments);
+        Ok((self.blueprint((nodes, program), (&layouts, first_argument), &bindings.extents)?, bindings))
+    }
+
+    /// The plan of some nodes' program, with outputs in these layouts. Their arguments are the extents from
+    /// `first_argument` on.
+    pub(super) fn blueprint(
+        &self,
+        (nodes, program): (&[Arc<Node>], Program),
+        (layouts, first_argument): (&[Layout], usize),
+        extents: &[usize],
+    ) -> Result<Arc<Blueprint>> {
+        let strided = |(layout, id): (&Layout, &usize)| layout.strided(&program[*id].ty, first_argument);
+        let destinations: Vec<Strided> = match layouts.iter().all(Layout::is_default) {
+            true => Vec::new(),
+            false => layouts.iter().zip(&program.outputs).map(strided).collect(),
+        };
+        let key = (Arc::new(program), destinations, self.options, self.shared.tuned.edition());
+        self.shared.plans.get(&key, key.0.terms.len() + PLAN_WEIGHT, || {
             if key.0.has(|op| op.varies_with().is_some()) && key.0.scopes().escaped {
                 return Err(Bodies::escape(nodes));
             }
             self.shared.counters.plans.fetch_add(1, Relaxed);
-            Ok(self.shared.tuned.plan(&*self.shared.backend, &key.0, self.options, &bindings.extents))
-        })?;
-        Ok((blueprint, bindings))
+            Ok(self.shared.tuned.plan(&*self.shared.backend, (&key.0, &key.1), self.options, extents))
+        })
     }
 
     pub(super) fn execution<'a>(
@@ -146,35 +195,14 @@ impl Device {
         })
     }
 
-    /// Runs a plan and leaves each output in its region, in row-major order.
-    fn fill(
-        &self,
-        nodes: &[Arc<Node>],
-        prepared: &(Arc<Blueprint>, Bindings),
-        regions: &mut [&mut [MaybeUninit<u8>]],
-    ) -> Result<Status> {
-        let (blueprint, bindings) = prepared;
-        blueprint.check_sizes(&bindings.extents, regions.iter().map(|region| region.len()))?;
-        let _confined = match self.fit(blueprint, bindings)? {
-            Fit::Whole(confined) => confined,
-            Fit::InChunks(chunked) => {
-                return Status::new(nodes, chunked.fill(nodes, regions)?.into_iter().map(Ok));
-            }
-        };
-        let in_place = if self.shared.backend.home() == Home::HOST { regions.len() } else { 0 };
-        // SAFETY: the regions have their results' sizes and are ours, and `results` is dropped before they are used.
-        let results = unsafe {
-            let lent =
-                regions[..in_place].iter_mut().map(|region| Arc::new(Lent::new(region)) as Arc<dyn Data>);
-            self.execution(blueprint, bindings)?.run(lent)?
-        };
-        regions
-            .iter_mut()
-            .zip(&results)
-            .skip(in_place)
-            .try_for_each(|(region, result)| result.read(region))?;
-        let codes = |status: &Option<usize>| status.map_or(Ok(None), |k| nonzero_bytes(&*results[k]));
-        Status::new(nodes, blueprint.statuses.iter().map(codes))
+    /// # Safety
+    /// As for [`fill`](Self::fill).
+    unsafe fn evaluate(&self, nodes: &Nodes, destinations: &[Region]) -> Result<Status> {
+        let (blueprint, bindings) = self.prepare_for(nodes, destinations)?;
+        let filling =
+            Filling { blueprint: &blueprint, bindings: &bindings, destinations, streams: SmallVec::new() };
+        // SAFETY: by this function's contract.
+        unsafe { self.fill(filling, || Ok(nodes.clone())) }
     }
 }
 

@@ -3,11 +3,18 @@
 mod chunks;
 mod detect;
 mod evaluate;
+mod fill;
+mod function;
+mod gpu_array;
+mod layout;
+pub(crate) mod loans;
 mod open;
 mod outputs;
+mod region;
 mod simulate;
 mod stack;
 mod status;
+mod stored;
 mod tune;
 
 use std::fmt;
@@ -16,13 +23,15 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+pub use function::{Arguments, Function};
+pub use gpu_array::GpuArray;
 pub use outputs::{Destinations, Outputs};
 pub use simulate::Profile;
 pub use status::{Failure, Status};
 pub use tune::Tuning;
 
 use crate::expand::Thresholds;
-use crate::graph::Program;
+use crate::graph::{Program, Strided};
 use crate::plan::{Blueprint, Options};
 use crate::runtime::cache::Cache;
 use crate::runtime::{Backend, Counters};
@@ -56,10 +65,12 @@ pub struct Device {
     memory_limit: Option<usize>,
 }
 
+/// A program, its outputs' storage unless all are row-major, the options, and the edition of the tuned schedules.
+type PlanKey = (Arc<Program>, Vec<Strided>, Options, u64);
+
 struct Shared {
     backend: Arc<dyn Backend>,
-    /// By program, options and edition of the tuned schedules.
-    plans: Cache<(Arc<Program>, Options, u64), Arc<Blueprint>>,
+    plans: Cache<PlanKey, Arc<Blueprint>>,
     tuned: tune::Kept,
     counters: Counters,
 }

@@ -1,213 +1,227 @@
 //! What can be evaluated together, and the arrays that it can be written to.
 
-use std::mem::MaybeUninit;
+use std::any::Any;
 use std::slice;
 use std::sync::Arc;
 
-use ndarray::{ArrayBase, ArrayD, ArrayRef, ArrayViewMutD, DataMut, Dimension};
+use ndarray::ArrayD;
 use smallvec::SmallVec;
 
-use super::Status;
-use crate::graph::Node;
+use super::loans::{Borrowed, Loans, Receives};
+use super::region::{Owner, Region, row_major};
+use crate::graph::{Node, Ty};
 use crate::runtime::host::{out_of_memory, prefer_huge_pages};
 use crate::tensor::Value;
-use crate::{Element, Error, ErrorKind, Result, Tensor};
+use crate::tensor::state::{MapMember, MemberArray, VisitMember};
+use crate::{Element, Error, ErrorKind, Result, State, Tensor};
 
 pub(super) type Nodes = SmallVec<[Arc<Node>; 2]>;
-type Region<'a> = &'a mut [MaybeUninit<u8>];
 
-/// A `&Tensor`, or a tuple of up to 8 of them, which are planned and run together.
+/// A `&Tensor` or a reference to any other [`State`], or a tuple of up to 12 of those. All their tensors are planned
+/// and run together, and count in the order written.
+///
+/// Results nest in the same way, with a tuple of its fields' arrays for a struct.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be evaluated as it is",
+    label = "expected a reference to a tensor or a state, or a tuple of those",
+    note = "outputs are borrowed: write `&x`, `&(a + b)` or `(&x, &y)`"
+)]
 pub trait Outputs: sealed::Outputs {}
 
+#[diagnostic::do_not_recommend]
 impl<O: sealed::Outputs> Outputs for O {}
 
-/// A `&mut` array or mutable view for each of the outputs `O`, with its shape and any strides.
+/// Somewhere to write each of the outputs `O`, or those of a [`Function`](crate::Function).
+///
+/// For one tensor it is a `&mut` to an array or a mutable view of its shape and any strides, to a row-major slice or
+/// `Vec`, or to a [`GpuArray`](crate::GpuArray). For several it is a tuple, an array or a `Vec` of such references,
+/// or a `&mut` to one that holds the arrays themselves.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot take the results of `{O}`",
+    label = "expected a `&mut` array, view or slice for each output, of its element type",
+    note = "destinations are borrowed mutably: write `&mut array` or `(&mut first, &mut second)`"
+)]
 pub trait Destinations<O>: sealed::Destinations<O> {}
 
+#[diagnostic::do_not_recommend]
 impl<O, D: sealed::Destinations<O>> Destinations<O> for D {}
 
-/// The outputs' nodes, or the first of their mistakes.
-pub(super) fn nodes(outputs: &impl Outputs) -> Result<Nodes> {
-    outputs.values().map(|value| value.node().cloned()).collect()
-}
-
-mod sealed {
+pub(super) mod sealed {
     use super::*;
 
+    /// The walks of a state. They may be a user's, so nothing unsafe relies on two of them agreeing.
     pub trait Outputs {
-        /// An `ArrayD`, or a tuple of them.
+        /// The same nesting, with an `ArrayD` for each tensor.
         type Arrays;
-        /// A tensor, or a tuple of them.
+        /// The same nesting, with each state by value.
         type Tensors;
 
-        /// Generic code can call this, so it gives no nodes, whose types could be edited.
-        fn values(&self) -> impl Iterator<Item = &Value>;
-
-        fn tensors(values: impl Iterator<Item = Value>) -> Self::Tensors;
-
-        /// # Safety
-        /// Unless it fails, `fill` must write every entry of every region with a valid value.
-        unsafe fn fresh(
-            &self,
-            fill: impl FnOnce(&mut [Region]) -> Result<Status>,
-        ) -> Result<(Self::Arrays, Status)>;
+        fn visit(&self, visit: &mut impl VisitMember);
+        fn map(&self, map: &mut impl MapMember) -> Self::Tensors;
+        fn arrays(&self, source: &mut impl MemberArray) -> Self::Arrays;
     }
 
     pub trait Destinations<O> {
-        /// # Safety
-        /// As for [`Outputs::fresh`], and `fill` may never write an invalid value.
-        unsafe fn write(
-            self,
-            outputs: &O,
-            fill: impl FnOnce(&mut [Region]) -> Result<Status>,
-        ) -> Result<Status>;
-    }
-
-    pub trait Writable<T> {
-        fn view(&mut self) -> ArrayViewMutD<'_, T>;
-    }
-}
-use sealed::Writable;
-
-impl<T, S: DataMut<Elem = T>, D: Dimension> Writable<T> for ArrayBase<S, D> {
-    fn view(&mut self) -> ArrayViewMutD<'_, T> {
-        self.view_mut().into_dyn()
+        fn lend_all<'a>(&'a mut self, loans: &mut Loans<'a>);
     }
 }
 
-impl<T, D: Dimension> Writable<T> for ArrayRef<T, D> {
-    fn view(&mut self) -> ArrayViewMutD<'_, T> {
-        self.view_mut().into_dyn()
+impl<O: sealed::Outputs, D: Borrowed + Receives<O::Arrays>> sealed::Destinations<O> for D {
+    fn lend_all<'a>(&'a mut self, loans: &mut Loans<'a>) {
+        self.lend(loans);
     }
 }
 
-/// An array that has not been written yet.
-struct Fresh<T> {
-    entries: Vec<T>,
-    len: usize,
-    shape: Vec<usize>,
-}
+impl<S: State> sealed::Outputs for &S {
+    type Arrays = S::Arrays;
+    type Tensors = S;
 
-impl<T: Element> Fresh<T> {
-    fn new(shape: Vec<usize>) -> Result<Fresh<T>> {
-        let len = shape.iter().fold(1usize, |len, side| len.saturating_mul(*side));
-        let mut entries = Vec::new();
-        entries.try_reserve_exact(len).map_err(|_| out_of_memory(len.saturating_mul(size_of::<T>())))?;
-        let mut fresh = Fresh { entries, len, shape };
-        prefer_huge_pages(fresh.region());
-        Ok(fresh)
+    fn visit(&self, visit: &mut impl VisitMember) {
+        self.visit_members(visit);
     }
 
-    fn region(&mut self) -> Region<'_> {
-        // SAFETY: the vector has room for `len` entries.
-        unsafe { slice::from_raw_parts_mut(self.entries.as_mut_ptr().cast(), self.len * size_of::<T>()) }
+    fn map(&self, map: &mut impl MapMember) -> S {
+        self.map_members(map)
     }
 
-    /// # Safety
-    /// The region must have been written.
-    unsafe fn into_array(mut self) -> Result<ArrayD<T>> {
-        // SAFETY: by this function's contract.
-        unsafe { self.entries.set_len(self.len) };
-        ArrayD::from_shape_vec(self.shape, self.entries).map_err(|fault| Error::new(ErrorKind::Limit, fault))
+    fn arrays(&self, source: &mut impl MemberArray) -> S::Arrays {
+        self.member_arrays(source)
     }
-}
-
-/// The caller's array, and a row-major stand-in if it is not row-major itself.
-struct Target<'a, T> {
-    view: ArrayViewMutD<'a, T>,
-    stand_in: Option<Fresh<T>>,
-}
-
-impl<'a, T: Element> Target<'a, T> {
-    fn new(view: ArrayViewMutD<'a, T>, shape: Vec<usize>) -> Result<Self> {
-        if view.shape() != shape {
-            let message = format!(
-                "a result of shape {shape:?} cannot be written to an array of shape {:?}",
-                view.shape()
-            );
-            return Err(Error::new(ErrorKind::Shape, message));
-        }
-        let stand_in = (!view.is_standard_layout()).then(|| Fresh::new(shape)).transpose()?;
-        Ok(Target { view, stand_in })
-    }
-
-    fn region(&mut self) -> Region<'_> {
-        match &mut self.stand_in {
-            Some(fresh) => fresh.region(),
-            // SAFETY: a row-major view is one block, and is borrowed mutably.
-            None => unsafe {
-                slice::from_raw_parts_mut(self.view.as_mut_ptr().cast(), self.view.len() * size_of::<T>())
-            },
-        }
-    }
-
-    /// # Safety
-    /// The region must have been written.
-    unsafe fn finish(mut self) -> Result<()> {
-        if let Some(fresh) = self.stand_in {
-            // SAFETY: by this function's contract.
-            self.view.assign(&unsafe { fresh.into_array() }?);
-        }
-        Ok(())
-    }
-}
-
-/// Implements the traits for one shape of outputs. With `$comma` it is a tuple, and without, a lone tensor.
-macro_rules! outputs {
-    ($($x:ident $a:ident: $T:ident $R:ident $A:ident $([$comma:tt])?)+) => {
-        #[allow(unused_parens)]
-        impl<$($T: Element, const $R: usize),+> sealed::Outputs for ($(&Tensor<$T, $R> $($comma)?)+) {
-            type Arrays = ($(ArrayD<$T> $($comma)?)+);
-            type Tensors = ($(Tensor<$T, $R> $($comma)?)+);
-
-            fn values(&self) -> impl Iterator<Item = &Value> {
-                let ($($x $($comma)?)+) = self;
-                [$($x.value()),+].into_iter()
-            }
-
-            fn tensors(mut values: impl Iterator<Item = Value>) -> Self::Tensors {
-                ($(values.next().expect("each output has a value").typed::<$T, $R>() $($comma)?)+)
-            }
-
-            unsafe fn fresh(&self, fill: impl FnOnce(&mut [Region]) -> Result<Status>) -> Result<(Self::Arrays, Status)> {
-                let ($($x $($comma)?)+) = self;
-                $(let mut $a = Fresh::<$T>::new($x.shape()?)?;)+
-                let status = fill(&mut [$($a.region()),+])?;
-                // SAFETY: `fill` has succeeded.
-                Ok((unsafe { ($($a.into_array()? $($comma)?)+) }, status))
-            }
-        }
-
-        #[allow(unused_parens)]
-        impl<$($T: Element, const $R: usize, $A: Writable<$T> + ?Sized),+> sealed::Destinations<($(&Tensor<$T, $R> $($comma)?)+)>
-            for ($(&mut $A $($comma)?)+)
-        {
-            unsafe fn write(
-                self,
-                outputs: &($(&Tensor<$T, $R> $($comma)?)+),
-                fill: impl FnOnce(&mut [Region]) -> Result<Status>,
-            ) -> Result<Status> {
-                let (($($x $($comma)?)+), ($($a $($comma)?)+)) = (outputs, self);
-                $(let mut $a = Target::new($a.view(), $x.shape()?)?;)+
-                let status = fill(&mut [$($a.region()),+])?;
-                // SAFETY: `fill` has succeeded.
-                unsafe { $($a.finish()?;)+ }
-                Ok(status)
-            }
-        }
-    };
 }
 
 macro_rules! tuples {
     () => {};
-    ($x:ident $a:ident: $T:ident $R:ident $A:ident $(, $xs:ident $arrays:ident: $Ts:ident $Rs:ident $As:ident)*) => {
-        outputs!($x $a: $T $R $A [,] $($xs $arrays: $Ts $Rs $As [,])*);
-        tuples!($($xs $arrays: $Ts $Rs $As),*);
+    ($x:ident $O:ident $(, $xs:ident $Os:ident)*) => {
+        tuples!(@one $x $O $(, $xs $Os)*);
+        tuples!($($xs $Os),*);
+    };
+    (@one $($x:ident $O:ident),*) => {
+        impl<$($O: sealed::Outputs),*> sealed::Outputs for ($($O,)*) {
+            type Arrays = ($($O::Arrays,)*);
+            type Tensors = ($($O::Tensors,)*);
+
+            fn visit(&self, visit: &mut impl VisitMember) {
+                let ($($x,)*) = self;
+                $($x.visit(visit);)*
+            }
+
+            fn map(&self, map: &mut impl MapMember) -> Self::Tensors {
+                let ($($x,)*) = self;
+                ($($x.map(map),)*)
+            }
+
+            fn arrays(&self, source: &mut impl MemberArray) -> Self::Arrays {
+                let ($($x,)*) = self;
+                ($($x.arrays(source),)*)
+            }
+        }
     };
 }
+tuples!(a O0, b O1, c O2, d O3, e O4, f O5, g O6, h O7, i O8, j O9, k O10, l O11);
 
-outputs!(x a: T R A);
-tuples!(
-    x0 a0: T0 R0 A0, x1 a1: T1 R1 A1, x2 a2: T2 R2 A2, x3 a3: T3 R3 A3,
-    x4 a4: T4 R4 A4, x5 a5: T5 R5 A5, x6 a6: T6 R6 A6, x7 a7: T7 R7 A7
-);
+pub(super) fn values(outputs: &impl Outputs) -> SmallVec<[Value; 2]> {
+    struct Collect(SmallVec<[Value; 2]>);
+    impl VisitMember for Collect {
+        fn visit<T: Element, const R: usize>(&mut self, member: &Tensor<T, R>) {
+            self.0.push(member.value().clone());
+        }
+    }
+    let mut collect = Collect(SmallVec::new());
+    outputs.visit(&mut collect);
+    collect.0
+}
+
+/// The nodes, or the first of their mistakes.
+pub(super) fn nodes(values: &[Value]) -> Result<Nodes> {
+    values.iter().map(|value| value.node().cloned()).collect()
+}
+
+/// Tensors that nest as the outputs do, with these values.
+pub(super) fn tensors<O: Outputs>(outputs: &O, values: impl Iterator<Item = Value>) -> O::Tensors {
+    struct Replace<I>(I);
+    impl<I: Iterator<Item = Value>> MapMember for Replace<I> {
+        fn map<T: Element, const R: usize>(&mut self, _: &Tensor<T, R>) -> Tensor<T, R> {
+            self.0.next().expect("each output has a value").typed()
+        }
+    }
+    outputs.map(&mut Replace(values))
+}
+
+/// An array for each output, none of which has been written yet.
+#[derive(Default)]
+pub(super) struct Fresh {
+    pub values: SmallVec<[Value; 2]>,
+    pub regions: SmallVec<[Region; 2]>,
+    /// For each output, an empty `Vec` of its element type with room for its entries.
+    rooms: SmallVec<[Box<dyn Any>; 2]>,
+    fault: Option<Error>,
+}
+
+impl Fresh {
+    pub fn new(outputs: &impl Outputs) -> Result<Fresh> {
+        let mut fresh = Fresh::default();
+        outputs.visit(&mut fresh);
+        fresh.fault.take().map_or(Ok(fresh), Err)
+    }
+
+    fn add<T: Element>(&mut self, value: &Value) -> Result<()> {
+        let shape = value.shape()?;
+        // As ndarray requires, even of an empty array.
+        let reach = shape.iter().try_fold(1isize, |len, side| len.checked_mul(*side.max(&1) as isize));
+        let (len, mut room) = (shape.iter().product::<usize>(), Vec::<T>::new());
+        if reach.is_none() || room.try_reserve_exact(len).is_err() {
+            return Err(out_of_memory(len.saturating_mul(size_of::<T>())));
+        }
+        // SAFETY: the vector has room for `len` entries.
+        prefer_huge_pages(unsafe {
+            slice::from_raw_parts_mut(room.as_mut_ptr().cast(), len * size_of::<T>())
+        });
+        let (address, axes) = (room.as_mut_ptr().expose_provenance() as u64, row_major(shape.into_iter()));
+        self.regions.push(Region { ty: T::TY, owner: Owner::Host, address, axes });
+        self.values.push(value.clone());
+        self.rooms.push(Box::new(room));
+        Ok(())
+    }
+
+    /// # Safety
+    /// Each region must have been written with valid values.
+    pub unsafe fn into_arrays<O: Outputs>(self, outputs: &O) -> O::Arrays {
+        struct Written<I>(I);
+        impl<I: Iterator<Item = (Box<dyn Any>, Region)>> MemberArray for Written<I> {
+            fn array<T: Element, const R: usize>(&mut self, _: &Tensor<T, R>) -> ArrayD<T> {
+                let (room, region) = self.0.next().expect("each output has an array");
+                let mut entries = *room.downcast::<Vec<T>>().expect("a state's walks agree");
+                // SAFETY: by the contract of `into_arrays`.
+                unsafe { entries.set_len(region.shape().product()) };
+                let shape: SmallVec<[usize; 4]> = region.shape().collect();
+                ArrayD::from_shape_vec(&shape[..], entries).expect("the shape was checked")
+            }
+        }
+        outputs.arrays(&mut Written(self.rooms.into_iter().zip(self.regions)))
+    }
+}
+
+impl VisitMember for Fresh {
+    fn visit<T: Element, const R: usize>(&mut self, member: &Tensor<T, R>) {
+        if self.fault.is_none() {
+            self.fault = self.add::<T>(member.value()).err();
+        }
+    }
+}
+
+/// The regions of the destinations of outputs with these types and shapes, if they all fit.
+pub(super) fn regions<Shape: Iterator<Item = usize> + Clone>(
+    loans: &mut Loans,
+    outputs: impl ExactSizeIterator<Item = (Ty, Shape)>,
+) -> Result<SmallVec<[Region; 2]>> {
+    let pairs = loans.expect(outputs.len(), "destinations")?.iter_mut().zip(outputs).enumerate();
+    let mut regions = SmallVec::new();
+    for (position, (loan, (ty, shape))) in pairs {
+        let refuse = |(kind, fault): (ErrorKind, String)| {
+            Error::new(kind, format!("output {position} cannot be written to its destination, which {fault}"))
+        };
+        loan.conform(ty, shape).map_err(refuse)?;
+        regions.push(loan.region.clone());
+    }
+    Ok(regions)
+}

@@ -6,15 +6,20 @@
 use std::sync::Arc;
 use std::{panic, thread};
 
-use crate::graph::Program;
+use crate::graph::{Program, Strided};
 use crate::plan::{self, Blueprint, Options, Schedules};
 
 /// A program of no more operations is planned on the caller's stack.
 const SHALLOW: usize = 128;
 const STACK_BYTES: usize = 32 << 20;
 
-pub(super) fn plan(program: &Arc<Program>, options: Options, schedules: &Schedules) -> Arc<Blueprint> {
-    let plan = || Arc::new(plan::plan(program, options, schedules));
+pub(super) fn plan(
+    program: &Arc<Program>,
+    destinations: &[Strided],
+    options: Options,
+    schedules: &Schedules,
+) -> Arc<Blueprint> {
+    let plan = || Arc::new(plan::plan(program, destinations, options, schedules));
     if program.terms.len() <= SHALLOW {
         return plan();
     }

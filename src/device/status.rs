@@ -1,11 +1,9 @@
 //! Which systems failed, and why.
 
 use std::fmt;
-use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::graph::Node;
 use crate::{Error, ErrorKind, FailureKind, Result};
 
 /// The failures of one evaluation.
@@ -32,20 +30,14 @@ pub struct Failure {
 }
 
 impl Status {
-    /// Each output comes with its codes, if any of its systems has failed.
+    /// Each output comes with its codes, if any of its systems has failed. `batch` gives an output's batch axes.
     pub(super) fn new(
-        outputs: &[Arc<Node>],
+        batch: impl Fn(usize) -> Vec<usize>,
         codes: impl Iterator<Item = Result<Option<Vec<u8>>>>,
     ) -> Result<Status> {
         let mut reports = Vec::new();
-        for (output, (node, codes)) in outputs.iter().zip(codes).enumerate() {
-            if let Some(codes) = codes? {
-                reports.push(Report {
-                    output,
-                    batch: node.ty.batch.iter().map(|extent| extent.typical()).collect(),
-                    codes,
-                });
-            }
+        for (output, codes) in codes.enumerate() {
+            reports.extend(codes?.map(|codes| Report { output, batch: batch(output), codes }));
         }
         Ok(Status { reports })
     }
@@ -69,14 +61,14 @@ impl Status {
         })
     }
 
-    pub(super) fn into_result(self) -> Result<()> {
-        if self.is_ok() {
-            Ok(())
-        } else {
-            Err(Error::new(
+    /// An error if any system has failed, which names the `partial` call that would go on.
+    pub(super) fn into_result(self, partial: &str) -> Result<()> {
+        match self.is_ok() {
+            true => Ok(()),
+            false => Err(Error::new(
                 ErrorKind::Failed,
-                format!("{self}; `eval_partial` gives the other systems' answers"),
-            ))
+                format!("{self}; `{partial}` gives the other systems' answers"),
+            )),
         }
     }
 }

@@ -47,8 +47,8 @@ pub(super) struct Storage {
 }
 
 impl Storage {
-    pub fn new(program: &Program, loops: &Loops) -> Storage {
-        let mut storage = Storage::for_outputs(program);
+    pub fn new(program: &Program, destinations: &[Strided], loops: &Loops) -> Storage {
+        let mut storage = Storage::for_outputs(program, destinations);
         for at in (0..program.terms.len()).filter(|at| loops.is_launched(program, *at)) {
             let (own, Roles { initial, next, emitted }) = program.loop_at(at);
             let member = |(initial, next): (&Id, &Id)| {
@@ -96,10 +96,11 @@ impl Storage {
 
     /// Gives each output a buffer. An output that only rearranges systems is no work: the value under it is
     /// written straight to where it will be seen.
-    fn for_outputs(program: &Program) -> Storage {
+    fn for_outputs(program: &Program, destinations: &[Strided]) -> Storage {
         let mut storage = Storage::default();
-        for output in &program.outputs {
-            let mut location = (*output, Strided::packed(&program[*output].ty));
+        for (position, output) in program.outputs.iter().enumerate() {
+            let asked = destinations.get(position).cloned();
+            let mut location = (*output, asked.unwrap_or_else(|| Strided::packed(&program[*output].ty)));
             let (mut id, mut strided, mut crossed) = (location.0, location.1.clone(), false);
             while let [operand] = program[id].operands[..]
                 && program[id].op.is_rearrangement(program[operand].ty.core)

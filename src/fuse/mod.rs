@@ -21,7 +21,7 @@ pub use boundary::Boundary;
 pub use buffers::{Buffer, BufferId, Carried};
 pub use task::{Launch, Loop, Panels, Task};
 
-use crate::graph::{self, Id, Op, Program, Routine};
+use crate::graph::{self, Id, Op, Program, Routine, Strided};
 use buffers::Storage;
 use cluster::{Cluster, Sheet};
 use loops::Loops;
@@ -33,13 +33,13 @@ const LONGEST_MASK: u64 = 512;
 pub struct Fused {
     pub tasks: Vec<Task>,
     pub buffers: Vec<Buffer>,
-    /// The buffer of each output, in row-major order. No two are the same.
+    /// The buffer of each output. No two are the same.
     pub outputs: Vec<BufferId>,
 }
 
-pub fn fuse(program: &Program, target: Target, fusion: bool) -> Fused {
+pub fn fuse(program: &Program, destinations: &[Strided], target: Target, fusion: bool) -> Fused {
     let loops = Loops::new(program, fusion);
-    let mut storage = Storage::new(program, &loops);
+    let mut storage = Storage::new(program, destinations, &loops);
     let mut clusters = draw::draw(Sheet { program, loops: &loops, is_root: &storage.roots(program), fusion });
     clusters.reverse();
     clusters.sort_by_key(|cluster| Reverse(cluster.depth));

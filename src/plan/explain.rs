@@ -34,7 +34,7 @@ impl Plan {
     fn savings(&self) -> impl Iterator<Item = String> {
         let options = Options { rewriting: false, ..self.blueprint.options };
         let written = Plan::new(
-            Arc::new(plan(&self.blueprint.written, options, &Schedules::new())),
+            Arc::new(plan(&self.blueprint.written, &[], options, &Schedules::new())),
             self.extents.clone(),
         );
         let line = |(before, after, what, unit): (u64, u64, &str, &str)| {

@@ -24,7 +24,7 @@ use fusemat_codegen::Target;
 
 use crate::expand::{Thresholds, expand, prune_loops, share_recurrences};
 use crate::fuse::{Buffer, BufferId, fuse};
-use crate::graph::{Program, Stage};
+use crate::graph::{Program, Stage, Strided};
 use crate::rewrite::{self, Rewritten};
 use crate::{Error, ErrorKind, Result};
 
@@ -70,7 +70,13 @@ impl Blueprint {
     }
 }
 
-pub fn plan(program: &Arc<Program>, options: Options, schedules: &Schedules) -> Blueprint {
+/// The first outputs are stored as `destinations` say, and the rest in row-major order.
+pub fn plan(
+    program: &Arc<Program>,
+    destinations: &[Strided],
+    options: Options,
+    schedules: &Schedules,
+) -> Blueprint {
     let pruned = prune_loops(program).map(|program| program.verified("unread", Stage::Captured));
     let needed = pruned.as_ref().unwrap_or(program);
     let mut rewritten = if options.rewriting { rewrite::rewrite(needed) } else { rewrite::unchanged(needed) };
@@ -78,7 +84,7 @@ pub fn plan(program: &Arc<Program>, options: Options, schedules: &Schedules) -> 
     share_recurrences(&mut rewritten.program, options.target);
     rewritten.program = rewritten.program.verified("recurrences", Stage::Rewritten);
     let expanded = expand(&rewritten.program, options.target, options.thresholds);
-    let fused = fuse(&expanded.program, options.target, options.fusion);
+    let fused = fuse(&expanded.program, destinations, options.target, options.fusion);
     let steps = generate::generate(fused.tasks, &fused.outputs, options.target, schedules);
     Blueprint {
         options,

@@ -47,6 +47,12 @@ impl<K: Hash + Eq + Clone, V: Clone> Cache<K, V> {
         })
     }
 
+    /// Whether the value is there. While another thread gets it, the answer may be no.
+    pub fn has(&self, key: &K) -> bool {
+        let is_built = |entry: &Entry<V>| entry.value.try_lock().is_ok_and(|value| value.is_some());
+        lock(&self.entries).map.get(key).is_some_and(is_built)
+    }
+
     fn slot(&self, key: &K, weight: usize) -> Arc<Mutex<Option<V>>> {
         let entries = &mut *lock(&self.entries);
         entries.clock += 1;

@@ -33,10 +33,10 @@ impl Execution<'_> {
     /// Starts all the steps, and gives the plan's results. The first of them are written to `supplied`.
     ///
     /// # Safety
-    /// Each of `supplied` must be in the backend's home, of its result's size, and not otherwise in use.
+    /// Each of `supplied` must be in the backend's home, hold its result as it was planned, and not otherwise in use.
     pub unsafe fn run(
         &self,
-        supplied: impl IntoIterator<Item = Arc<dyn Data>>,
+        supplied: impl IntoIterator<Item = Option<Arc<dyn Data>>>,
     ) -> Result<Vec<Arc<dyn Data>>> {
         let mut buffers: Buffers = self
             .blueprint
@@ -45,7 +45,14 @@ impl Execution<'_> {
             .map(|buffer| buffer.input.map(|slot| self.input(slot)).transpose())
             .collect::<Result<_>>()?;
         for (result, data) in self.blueprint.results.iter().zip(supplied) {
-            buffers[*result] = Some(data);
+            buffers[*result] = data;
+        }
+        // A lone kernel is built as it is launched, which spares small calls a look into the cache.
+        if !matches!(&self.blueprint.steps[..], [Step::Launch(_), rest @ ..] if rest.iter().all(|step| matches!(step, Step::Release(_))))
+        {
+            self.build(|launch| {
+                launch.kernel.code.launch.teams(&launch.kernel.arguments(&self.bindings.extents, &[])) > 0
+            })?;
         }
         self.steps(&self.blueprint.steps, &[], &mut buffers)?;
         Ok(self

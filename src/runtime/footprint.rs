@@ -1,5 +1,9 @@
 //! The memory that a plan takes while it runs, found by walking its steps and running none.
 
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+
 use super::execute::POLL_STEPS;
 use super::{Execution, library};
 use crate::fuse::BufferId;
@@ -37,14 +41,17 @@ impl Execution<'_> {
     pub fn footprint(&self, results: bool) -> Footprint {
         let mut tally =
             Tally { execution: self, held: vec![None; self.blueprint.buffers.len()], now: 0, peak: 0 };
-        let mut footprint = Footprint::default();
+        let (mut footprint, mut copied) = (Footprint::default(), FxHashSet::default());
         let (home, add) = (self.backend.home(), |sum: &mut usize, bytes| *sum = sum.saturating_add(bytes));
         for (id, buffer) in self.blueprint.buffers.iter().enumerate() {
             let Some(leaf) = buffer.input.map(|slot| &self.bindings.inputs[slot]) else { continue };
             tally.held[id] = Some(0);
-            if leaf.original().is_some_and(|data| data.home() != home) {
-                add(&mut footprint.inputs, tally.bytes(id));
-                add(&mut footprint.resident, if leaf.is_in(home) { tally.bytes(id) } else { 0 });
+            // Several buffers may be parts of one leaf, which is copied whole, and once.
+            if let Some(data) = leaf.original().filter(|data| data.home() != home)
+                && copied.insert(Arc::as_ptr(leaf))
+            {
+                add(&mut footprint.inputs, rounded(data.len()));
+                add(&mut footprint.resident, if leaf.is_in(home) { rounded(data.len()) } else { 0 });
             }
         }
         for id in &self.blueprint.results {

@@ -1,4 +1,4 @@
-//! Memory on the host: a bounded pool of aligned blocks, and the caller's own arrays.
+//! Memory on the host: a bounded pool of aligned blocks.
 
 use std::alloc::{self, Layout};
 use std::mem::MaybeUninit;
@@ -167,27 +167,5 @@ impl Drop for Block {
 unsafe impl HostData for Block {
     fn block(&self) -> *const [u8] {
         ptr::slice_from_raw_parts(self.start(), self.len)
-    }
-}
-
-/// The caller's array, as a buffer that kernels write.
-pub struct Lent(*mut [MaybeUninit<u8>]);
-
-impl Lent {
-    /// # Safety
-    /// The result must be dropped before the bytes are used or freed.
-    pub unsafe fn new(bytes: &mut [MaybeUninit<u8>]) -> Lent {
-        Lent(bytes)
-    }
-}
-
-// SAFETY: it stands for a mutable borrow of plain bytes.
-unsafe impl Send for Lent {}
-// SAFETY: as above; it gives out only a raw pointer.
-unsafe impl Sync for Lent {}
-// SAFETY: by the contract of `Lent::new`.
-unsafe impl HostData for Lent {
-    fn block(&self) -> *const [u8] {
-        self.0 as *const [u8]
     }
 }

@@ -1,6 +1,7 @@
 //! Carries out plans. Only this part of the library touches devices, clocks, threads and files.
 
 mod allowance;
+mod build;
 pub mod cache;
 pub mod compiler;
 pub mod cpu;
@@ -10,6 +11,7 @@ mod execute;
 mod footprint;
 pub mod gpu;
 pub mod host;
+mod lent;
 mod library;
 pub mod simulator;
 pub mod store;
@@ -25,6 +27,7 @@ use rayon::ThreadPool;
 pub use allowance::Confined;
 pub use execute::Execution;
 pub use footprint::Footprint;
+pub use lent::Lent;
 
 use crate::Result;
 use crate::graph::{Data, Home};
@@ -67,6 +70,13 @@ pub trait Conveyor {
     unsafe fn download(&self, block: &dyn Data, into: &mut [MaybeUninit<u8>]) -> Result<()>;
 }
 
+/// Whose queued work goes first, of a stream of the caller's and a backend's own.
+#[derive(Clone, Copy)]
+pub enum Turn {
+    Theirs,
+    Ours,
+}
+
 /// A place where kernels run. Its work happens in the order in which it was asked for.
 pub trait Backend: Send + Sync {
     /// What it is, for people.
@@ -107,6 +117,29 @@ pub trait Backend: Send + Sync {
 
     /// A copy of data that lives in another memory.
     fn fetch(&self, data: &dyn Data) -> Result<Arc<dyn Data>>;
+
+    /// The handle of the stream that its work is queued on, if it has one.
+    fn stream(&self) -> usize {
+        0
+    }
+
+    /// Makes one side's later work wait for what the other has queued so far.
+    ///
+    /// # Safety
+    /// `stream` must be a live stream of this GPU's primary context, or 0.
+    unsafe fn order(&self, _stream: usize, _first: Turn) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether the kernel can be launched at once.
+    fn has_built(&self, _kernel: &Generated) -> bool {
+        true
+    }
+
+    /// Builds a kernel, or loads it from disk, unless it has.
+    fn build(&self, _kernel: &Generated, _counters: &Counters) -> Result<()> {
+        Ok(())
+    }
 
     /// Builds the kernel if it has not yet, and starts it.
     ///

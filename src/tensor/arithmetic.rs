@@ -160,7 +160,7 @@ impl<T: Real, const R: usize> Tensor<T, R> {
             // Each factor adds half an ulp, and so does the reciprocal in each.
             -4..=8 => self.by_squaring(exponent),
             _ if T::TY == Ty::F32 => self.cast::<f64>().by_squaring(exponent).cast(),
-            ..0 => self.with_number("powi", Binary::Pow, exponent.into()),
+            ..-4 => self.with_number("powi", Binary::Pow, exponent.into()),
             // A product keeps known zeros.
             _ => self * self.with_number::<T>("powi", Binary::Pow, (exponent - 1).into()),
         }
@@ -174,7 +174,7 @@ impl<T: Real, const R: usize> Tensor<T, R> {
         for bit in (0..bits.ilog2()).rev() {
             power = &power * &power;
             if bits >> bit & 1 == 1 {
-                power = power * &base;
+                power *= &base;
             }
         }
         power

@@ -10,11 +10,19 @@ use super::{Call, Element, Matrix, Real, Scalar, Tensor, Value, Vector};
 use crate::ErrorKind;
 use crate::graph::{Batch, Core, Data, Extent, Facts, HostData, Leaf, MAX_SIDE, Node, Op, Type};
 
-/// An ndarray that a tensor can be made of, with any dimension type and any strides.
+/// What a tensor can be made of: an ndarray with any dimension type and any strides, or a `Vec` or a slice, which
+/// has one axis.
 ///
-/// An [`Array`] or [`ArcArray`] is kept, and is copied only if it has gaps. A view or a reference is copied.
+/// An [`Array`], [`ArcArray`] or `Vec` is kept, and is copied only if it has gaps. A view or a reference is copied;
+/// a [`Function`](crate::Function) reads those in place.
+#[diagnostic::on_unimplemented(
+    message = "a tensor of `{T}` cannot be made of `{Self}`",
+    label = "expected an ndarray, a `Vec` or a slice of `{T}`",
+    note = "a plain number becomes a tensor by `Scalar::from(number)`"
+)]
 pub trait IntoData<T>: sealed::IntoArray<T> {}
 
+#[diagnostic::do_not_recommend]
 impl<T, A: sealed::IntoArray<T>> IntoData<T> for A {}
 
 mod sealed {
@@ -35,7 +43,7 @@ use sealed::Given;
 
 macro_rules! arrays {
     ($([$($generics:tt)*] $array:ty => |$x:ident| $given:expr;)*) => {$(
-        impl<$($generics)* T: Element, D: Dimension> sealed::IntoArray<T> for $array {
+        impl<T: Element, $($generics)*> sealed::IntoArray<T> for $array {
             fn given<'a>(self) -> Given<'a, T> where Self: 'a {
                 let $x = self;
                 $given
@@ -44,11 +52,14 @@ macro_rules! arrays {
     )*};
 }
 arrays! {
-    [] Array<T, D> => |x| Given::Owned(x.into_shared().into_dyn());
-    [] ArcArray<T, D> => |x| Given::Owned(x.into_dyn());
-    [] ArrayView<'_, T, D> => |x| Given::Borrowed(x.into_dyn());
-    [] &ArrayRef<T, D> => |x| Given::Borrowed(x.view().into_dyn());
-    [S: ndarray::Data<Elem = T>,] &ArrayBase<S, D> => |x| Given::Borrowed(x.view().into_dyn());
+    [D: Dimension] Array<T, D> => |x| Given::Owned(x.into_shared().into_dyn());
+    [D: Dimension] ArcArray<T, D> => |x| Given::Owned(x.into_dyn());
+    [D: Dimension] ArrayView<'_, T, D> => |x| Given::Borrowed(x.into_dyn());
+    [D: Dimension] &ArrayRef<T, D> => |x| Given::Borrowed(x.view().into_dyn());
+    [S: ndarray::Data<Elem = T>, D: Dimension] &ArrayBase<S, D> => |x| Given::Borrowed(x.view().into_dyn());
+    [] Vec<T> => |x| Given::Owned(ArcArray::from_vec(x).into_dyn());
+    [] &Vec<T> => |x| Given::Borrowed(ArrayView::from(&x[..]).into_dyn());
+    [] &[T] => |x| Given::Borrowed(ArrayView::from(x).into_dyn());
 }
 
 /// An array with no gaps.
@@ -91,7 +102,8 @@ impl<T: Element, const R: usize> Tensor<T, R> {
             .typed()
     }
 
-    /// Copies each distinct system once: a batch axis of stride 0 stays a broadcast.
+    /// Copies each distinct system once, with the axes in their order in memory. A batch axis of stride 0 stays a
+    /// broadcast.
     fn copied(call: Call, mut view: ArrayViewD<T>) -> Value {
         let batch = &view.shape()[..view.ndim().saturating_sub(R)];
         let batch: Batch = batch.iter().map(|len| Extent::Fixed(*len)).collect();
@@ -106,11 +118,19 @@ impl<T: Element, const R: usize> Tensor<T, R> {
                 format!("there is no memory to copy an array of shape {:?}", view.shape()),
             );
         }
+        let mut order: Vec<usize> = (0..view.ndim()).collect();
+        if !view.is_standard_layout() {
+            order.sort_by_key(|axis| Reverse(view.strides()[*axis].unsigned_abs()));
+        }
+        let view = view.permuted_axes(&order[..]);
         match view.as_slice() {
             Some(slice) => entries.extend_from_slice(slice),
             None => view.iter().for_each(|entry| entries.push(*entry)),
         }
+        let mut back: Vec<usize> = (0..order.len()).collect();
+        back.sort_by_key(|position| order[*position]);
         let array = ArrayD::from_shape_vec(view.raw_dim(), entries).expect("the copy has the view's length");
+        let array = array.permuted_axes(back);
         let value = Self::kept(call, array.into_shared());
         if repeated.is_empty() { value } else { call.step(Op::Broadcast(batch), &[&value]) }
     }

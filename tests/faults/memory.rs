@@ -57,7 +57,7 @@ fn new_constants_and_batch_sizes_leave_memory_level() {
 fn the_plan_cache_forgets_the_oldest() {
     let device = Device::cpu();
     let plan = |k: usize| {
-        _ = device.plan(&Vector::<f64>::placeholder(&[100, 32]).slice(k % 32..32).at(0).powi(k as i32 / 32))
+        _ = device.plan(&Vector::<f64>::placeholder(&[100, 32]).slice(k % 32..32).sum().powi(k as i32 / 32))
     };
     (0..1024).for_each(plan);
     assert_eq!(device.stats().plans, 1024);

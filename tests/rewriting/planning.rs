@@ -183,7 +183,8 @@ fn a_sparse_matrix_is_only_applied_to_vectors() {
 #[test]
 fn a_search_that_reaches_its_limit_says_so() {
     let g = Given::new(1);
-    let factor = |k: usize| if k % 2 == 0 { g.definite("", 4).inv() } else { -g.matrix("", 4, 4).t() };
+    let factor =
+        |k: usize| if k.is_multiple_of(2) { g.definite("", 4).inv() } else { -g.matrix("", 4, 4).t() };
     let chain = || (0..7).map(factor).fold(g.matrix("", 4, 4), |x, a| a.dot(&x));
     let program = [(chain() + chain() + chain() + chain()).t().t().col(0).as_column()];
     let planned = plan(&Device::cpu(), &program);

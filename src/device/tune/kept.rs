@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::device::stack;
-use crate::graph::Program;
+use crate::graph::{Program, Strided};
 use crate::plan::{Blueprint, Options, Schedules};
 use crate::runtime::Backend;
 use crate::runtime::cache::lock;
@@ -28,12 +28,12 @@ impl Kept {
     pub fn plan(
         &self,
         backend: &dyn Backend,
-        program: &Arc<Program>,
+        (program, destinations): (&Arc<Program>, &[Strided]),
         options: Options,
         extents: &[usize],
     ) -> Arc<Blueprint> {
         let schedules = lock(self.loaded(backend)).clone();
-        let blueprint = stack::plan(program, options, &schedules);
+        let blueprint = stack::plan(program, destinations, options, &schedules);
         if !schedules.is_empty() {
             let plan = Plan::new(blueprint.clone(), extents.to_vec());
             for (_, kernel) in plan.generated().filter(|(_, kernel)| kernel.code.refused) {

@@ -56,7 +56,7 @@ impl Device {
 
     pub(crate) fn tune_within(&self, outputs: impl Outputs, budget: Duration) -> Result<Tuning> {
         let (end, backend) = (Instant::now() + budget, &self.shared.backend);
-        let (current, bindings) = self.prepare(&dense(outputs::nodes(&outputs)?))?;
+        let (current, bindings) = self.prepare(&dense(&outputs::values(&outputs))?)?;
         let Fit::Whole(_confined) = self.fit(&current, &bindings)? else {
             let message = "tuning runs the whole batch at once, and it does not fit the device's memory or its \
                 limit: tune on a part of it, with `slice_batch`";

@@ -52,7 +52,7 @@ unsafe impl HostData for Array {
 
 impl<'a> Trial<'a> {
     pub fn start(device: &'a Device, current: &Blueprint, bindings: &'a Bindings) -> Result<Trial<'a>> {
-        let default = stack::plan(&current.written, current.options, &Schedules::new());
+        let default = stack::plan(&current.written, &[], current.options, &Schedules::new());
         let on_host = if device.shared.backend.home() == Home::HOST { default.statuses.len() } else { 0 };
         let array = |id: &usize| Array::allocate(default.buffers[*id].bytes.eval(&bindings.extents) as usize);
         let arrays = default.results[..on_host].iter().map(array).collect::<Result<_>>()?;
@@ -62,7 +62,7 @@ impl<'a> Trial<'a> {
     }
 
     pub fn plan(&self, schedules: &Schedules) -> Arc<Blueprint> {
-        stack::plan(&self.default.written, self.default.options, schedules)
+        stack::plan(&self.default.written, &[], self.default.options, schedules)
     }
 
     /// A plan with the batch extents of the data.
@@ -86,7 +86,8 @@ impl<'a> Trial<'a> {
         };
         let supplied: Vec<Arc<dyn Data>> = blueprint.results.iter().map(spoiled).collect::<Result<_>>()?;
         // SAFETY: each buffer is a fresh one in the backend's home, of its result's size.
-        let results = unsafe { self.device.execution(blueprint, self.bindings)?.run(supplied) }?;
+        let results =
+            unsafe { self.device.execution(blueprint, self.bindings)?.run(supplied.into_iter().map(Some)) }?;
         Answer::read(blueprint, &results, &self.pool)
     }
 
@@ -98,7 +99,7 @@ impl<'a> Trial<'a> {
             // Runs are queued in growing bursts, so that waiting for a GPU is a small part of their time.
             for _ in 0..=runs {
                 // SAFETY: the arrays have the results' sizes, and a run on the host is over when it returns.
-                unsafe { execution.run(self.arrays.iter().cloned()) }?;
+                unsafe { execution.run(self.arrays.iter().cloned().map(Some)) }?;
             }
             self.device.synchronize()?;
             runs = 2 * runs + 1;

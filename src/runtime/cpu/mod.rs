@@ -15,9 +15,10 @@ use rayon::prelude::*;
 use super::cache::Cache;
 use super::host::Pool;
 use super::threads::with_workers;
-use super::{Backend, Call};
+use super::{Backend, Call, Counters};
 use crate::Result;
 use crate::graph::{Data, Home};
+use crate::plan::Generated;
 use native::{Native, Toolchain};
 
 /// The most kernels that a device keeps loaded.
@@ -39,15 +40,23 @@ impl Cpu {
         Cpu { interprets, kernels: Cache::new(LOADED_KERNELS), pool: Pool::default() }
     }
 
+    fn toolchain(&self) -> Option<&'static Toolchain> {
+        (!self.interprets).then(Toolchain::get).flatten()
+    }
+
+    fn native(&self, toolchain: &Toolchain, kernel: &Generated, counters: &Counters) -> Result<Arc<Native>> {
+        self.kernels.get(&kernel.digest, 1, || {
+            let native = toolchain.build(&kernel.code.source)?;
+            counters.compilations.fetch_add(1, Relaxed);
+            Ok(Arc::new(native))
+        })
+    }
+
     /// # Safety
     /// As for [`Backend::launch`].
     unsafe fn run_native(&self, toolchain: &Toolchain, call: &Call, teams: usize) -> Result<()> {
         let code = &call.kernel.code;
-        let native = self.kernels.get(&call.kernel.digest, 1, || {
-            let native = toolchain.build(&code.source)?;
-            call.counters.compilations.fetch_add(1, Relaxed);
-            Ok(Arc::new(native))
-        })?;
+        let native = self.native(toolchain, call.kernel, call.counters)?;
         let addresses: smallvec::SmallVec<[usize; 8]> =
             call.buffers.iter().map(|data| data.address() as usize).collect();
         let task = |task: usize, tasks: usize| {
@@ -107,7 +116,7 @@ impl Backend for Cpu {
     }
 
     fn compiles(&self) -> bool {
-        !self.interprets && Toolchain::get().is_some()
+        self.toolchain().is_some()
     }
 
     fn home(&self) -> Home {
@@ -132,11 +141,19 @@ impl Backend for Cpu {
         Ok(Arc::new(block))
     }
 
+    fn has_built(&self, kernel: &Generated) -> bool {
+        !self.compiles() || self.kernels.has(&kernel.digest)
+    }
+
+    fn build(&self, kernel: &Generated, counters: &Counters) -> Result<()> {
+        self.toolchain().map_or(Ok(()), |toolchain| self.native(toolchain, kernel, counters).map(drop))
+    }
+
     unsafe fn launch(&self, call: &Call) -> Result<()> {
         let teams = call.kernel.code.launch.teams(call.sizes);
         // SAFETY: both have this function's contract.
         unsafe {
-            match (!self.interprets).then(Toolchain::get).flatten() {
+            match self.toolchain() {
                 Some(toolchain) => self.run_native(toolchain, call, teams)?,
                 None => run_interpreted(call, teams),
             }

@@ -89,6 +89,10 @@ impl Context {
         unsafe { Context::open(self.device) }
     }
 
+    pub fn stream(&self) -> sys::CUstream {
+        self.stream
+    }
+
     /// Makes driver calls on our stream, and leaves the thread with whichever context it had.
     pub fn enter<T>(
         &self,

@@ -17,6 +17,7 @@ use cudarc::driver::sys::{self, CUdevice_attribute::*, CUfunction_attribute::*, 
 use fusemat_codegen::Code;
 use smallvec::SmallVec;
 
+use super::Turn;
 use super::cache::lock;
 use super::gpu::{Driver, Lane, Properties};
 use crate::{Error, ErrorKind, Result};
@@ -147,6 +148,31 @@ impl Driver for Cuda {
 
     fn fence(&self) -> Result<()> {
         self.beside("order its transfers", |beside| beside.follow(&self.context))
+    }
+
+    fn stream(&self) -> usize {
+        self.context.stream().expose_provenance()
+    }
+
+    unsafe fn order(&self, stream: usize, first: Turn) -> Result<()> {
+        // The driver itself orders our stream with the default one.
+        if stream == 0 || stream == self.stream() {
+            return Ok(());
+        }
+        let (ours, theirs) = (self.context.stream(), ptr::with_exposed_provenance_mut(stream));
+        let (first, second) = match first {
+            Turn::Theirs => (theirs, ours),
+            Turn::Ours => (ours, theirs),
+        };
+        // SAFETY: both streams are alive. The driver keeps an event that is destroyed for as long as it is awaited.
+        let order = |_| unsafe {
+            let event = result::event::create(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING)?;
+            let wait = |()| {
+                result::stream::wait_event(second, event, sys::CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT)
+            };
+            result::event::record(event, first).and_then(wait).and(result::event::destroy(event))
+        };
+        self.context.enter(order).map_err(failed("order its work with the caller's stream"))
     }
 
     unsafe fn upload(&self, lane: Lane, address: u64, bytes: &[MaybeUninit<u8>]) -> Result<()> {

@@ -5,6 +5,7 @@ use std::mem::MaybeUninit;
 use fusemat_codegen::Code;
 
 use crate::Result;
+use crate::runtime::Turn;
 
 /// What the host code must know of a GPU.
 #[derive(Clone, Debug)]
@@ -56,6 +57,19 @@ pub trait Driver: Send + Sync + 'static {
 
     /// Makes later transfers [beside](Lane::Beside) the queue wait for the work that is in it now.
     fn fence(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The handle of the queue, if other code can use it.
+    fn stream(&self) -> usize {
+        0
+    }
+
+    /// Makes the queue or the caller's `stream` wait for the work that the other has now.
+    ///
+    /// # Safety
+    /// As for [`Backend::order`](crate::runtime::Backend::order).
+    unsafe fn order(&self, _stream: usize, _first: Turn) -> Result<()> {
         Ok(())
     }
 

@@ -14,9 +14,10 @@ use smallvec::SmallVec;
 pub use driver::{Driver, Lane, Properties};
 
 use super::cache::Cache;
-use super::{Backend, Call, Conveyor, host};
+use super::{Backend, Call, Conveyor, Counters, Turn, host};
 use crate::Result;
 use crate::graph::{Data, Home};
+use crate::plan::Generated;
 use memory::Pool;
 
 /// The most kernels that a device keeps loaded.
@@ -52,6 +53,14 @@ impl<D: Driver> Gpu<D> {
                 None => self.write(lane, block, &*host::staged(data)?),
             }
         }
+    }
+
+    fn kernel(&self, kernel: &Generated, counters: &Counters) -> Result<Arc<D::Kernel>> {
+        self.kernels.get(&kernel.digest, 1, || {
+            let loaded = self.driver.load(&kernel.code)?;
+            counters.compilations.fetch_add(1, Relaxed);
+            Ok(Arc::new(loaded))
+        })
     }
 
     /// The largest grid for a kernel, whose blocks stride over the teams beyond it.
@@ -112,17 +121,30 @@ impl<D: Driver> Backend for Gpu<D> {
         Ok(Arc::new(block))
     }
 
+    fn stream(&self) -> usize {
+        self.driver.stream()
+    }
+
+    unsafe fn order(&self, stream: usize, first: Turn) -> Result<()> {
+        // SAFETY: it has this function's contract.
+        unsafe { self.driver.order(stream, first) }
+    }
+
+    fn has_built(&self, kernel: &Generated) -> bool {
+        self.kernels.has(&kernel.digest)
+    }
+
+    fn build(&self, kernel: &Generated, counters: &Counters) -> Result<()> {
+        self.kernel(kernel, counters).map(drop)
+    }
+
     unsafe fn launch(&self, call: &Call) -> Result<()> {
         let code = &call.kernel.code;
         let blocks = code.launch.teams(call.sizes).min(self.most_blocks(&code.launch));
         if blocks == 0 {
             return Ok(());
         }
-        let kernel = self.kernels.get(&call.kernel.digest, 1, || {
-            let kernel = self.driver.load(code)?;
-            call.counters.compilations.fetch_add(1, Relaxed);
-            Ok(Arc::new(kernel))
-        })?;
+        let kernel = self.kernel(call.kernel, call.counters)?;
         let scratch_bytes = blocks * code.launch.scratch_bytes;
         let scratch = (scratch_bytes > 0).then(|| self.pool.allocate(scratch_bytes)).transpose()?;
         let arguments: SmallVec<[u64; 32]> = (call.buffers.iter().map(|data| data.address()))

@@ -50,5 +50,19 @@ fn expand(input: DeriveInput) -> syn::Result<TokenStream> {
                 (#(#walks::Members::member_arrays(&self.#fields, _source),)*)
             }
         }
+
+        #[automatically_derived]
+        impl #parameters #walks::Readable for #name #arguments #bounds {
+            fn lend<'loan>(&'loan self, loans: &mut #walks::Loans<'loan>) {
+                loans.state(self);
+            }
+        }
+
+        #[automatically_derived]
+        impl #parameters #walks::Readable for &#name #arguments #bounds {
+            fn lend<'loan>(&'loan self, loans: &mut #walks::Loans<'loan>) {
+                loans.state(*self);
+            }
+        }
     })
 }
