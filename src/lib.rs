@@ -40,6 +40,8 @@ mod device;
 pub mod io;
 pub mod krylov;
 
+mod derivative;
+
 #[cfg(feature = "__internals")]
 #[doc(hidden)]
 pub mod internals;
@@ -54,6 +56,7 @@ pub mod __derive {
 pub use fusemat_derive::State;
 pub use ndarray;
 
+pub use derivative::{grad, hessian, jacobian, jvp, vjp};
 pub use device::{
     Arguments, Destinations, Device, Failure, Function, GpuArray, Outputs, Profile, Stats, Status, Tuning,
 };

@@ -50,6 +50,10 @@ pub fn capture(outputs: &[Arc<Node>]) -> (Program, Bindings) {
                 terms.push(operands[0]);
                 continue;
             }
+            (_, Op::Detach | Op::Gradient | Op::Solved(_)) => {
+                terms.push(operands[0]);
+                continue;
+            }
             (Payload::Leaf(leaf), op) => *op = input(leaf, node, &ty, &mut bindings),
             (Payload::Constant(value), Op::Constant { slot, .. }) => {
                 *slot = bindings.constants.len();
@@ -92,7 +96,7 @@ fn in_order(outputs: &[Arc<Node>]) -> Ordered<'_> {
         // A node with one owner cannot be met again.
         let address = (Arc::strong_count(node) > 1).then_some(Arc::as_ptr(node));
         if operands_done {
-            let first = finished.len() - node.operands.len();
+            let first = finished.len() - node.computed_from().len();
             order.push((&**node, SmallVec::from_slice(&finished[first..])));
             finished.truncate(first);
             finished.push(order.len() - 1);
@@ -101,7 +105,7 @@ fn in_order(outputs: &[Arc<Node>]) -> Ordered<'_> {
             finished.push(*position);
         } else {
             pending.push((node, true));
-            pending.extend(node.operands.iter().rev().map(|operand| (operand, false)));
+            pending.extend(node.computed_from().iter().rev().map(|operand| (operand, false)));
         }
     }
     Ordered { order, outputs: finished }

@@ -146,6 +146,9 @@ impl Op {
             Op::Cast(_) => row(always, &[Any], Elementwise, Own, Jointly),
 
             Op::Named => row(until(Built), &[Any], Marker, Own, Jointly),
+            Op::Traced { .. } | Op::Gradient => row(until(Built), &[Any], Marker, Own, Jointly),
+            Op::Detach => row(until(Built), &[Any], Marker, Own, Constant),
+            Op::Solved(_) => row(until(Built), &[Real], Marker, Own, Nowhere),
             Op::Opaque => row(until(Rewritten), &[Any], Marker, Own, Jointly),
             Op::Equilibrated => row(Rewritten..=Rewritten, &[Any], Marker, Own, Jointly),
             Op::Fail => row(until(Norms), &[Any, Status], Marker, Own, Jointly),

@@ -59,10 +59,11 @@ impl Op {
         if let Op::Loop(own) = self { Some(*own) } else { None }
     }
 
-    /// The loop at each of whose steps this operation has another value, whatever its operands are.
+    /// The loop at each of whose steps this operation has another value, whatever its operands are; or the
+    /// closure whose variable it is.
     pub fn varies_with(&self) -> Option<LoopId> {
         match self {
-            Op::State { id, .. } | Op::AtStep { id } | Op::Emit { id } => Some(*id),
+            Op::State { id, .. } | Op::AtStep { id } | Op::Emit { id } | Op::Traced { id } => Some(*id),
             _ => None,
         }
     }

@@ -113,6 +113,11 @@ impl Method {
         matches!(self, Method::Lu | Method::BandLu | Method::TridiagonalLu)
     }
 
+    /// Whether it reads the lower triangle alone, and takes the matrix to be symmetric.
+    pub fn mirrors(self) -> bool {
+        matches!(self, Method::Cholesky | Method::BandCholesky | Method::Eigh)
+    }
+
     pub fn needs_square(self) -> bool {
         !matches!(self, Method::Lu | Method::Qr | Method::Svd)
     }

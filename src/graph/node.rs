@@ -83,12 +83,23 @@ impl Node {
         Node { op, operands: SmallVec::new(), ty, facts, payload: Payload::Constant(value), newest: 0 }
     }
 
+    /// The operands that its value is computed from.
+    pub fn computed_from(&self) -> &[Arc<Node>] {
+        if matches!(self.op, Op::Gradient | Op::Solved(_)) { &self.operands[..1] } else { &self.operands }
+    }
+
     /// The facts that hold under every setting: those promised, and those that came with the data.
     pub fn promised(&self) -> Facts {
         let mut node = self;
         while matches!(
             node.op,
-            Op::Named | Op::Opaque | Op::Transpose | Op::Broadcast(_) | Op::Fail | Op::AtStep { .. }
+            Op::Named
+                | Op::Detach
+                | Op::Opaque
+                | Op::Transpose
+                | Op::Broadcast(_)
+                | Op::Fail
+                | Op::AtStep { .. }
         ) {
             node = &node.operands[0];
         }

@@ -14,7 +14,7 @@ pub struct Input {
     pub facts: Facts,
 }
 
-/// What tells a loop from all the others of an expression.
+/// What tells a loop, or another closure that is traced, from all the others of an expression.
 pub type LoopId = u64;
 
 /// How a loop runs.
@@ -36,6 +36,23 @@ pub enum Course {
     /// Member [`Loop::MASK`] marks the systems that are still active. Steps change nothing once none is, and may
     /// be skipped. Such a loop reads no series and emits nothing.
     WhileActive,
+}
+
+/// How a Krylov solver was called, so that a derivative can call it again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Krylov {
+    pub method: KrylovMethod,
+    /// The bits of an `f64`.
+    pub tolerance: u64,
+    pub max_iterations: Option<usize>,
+    pub jacobi: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum KrylovMethod {
+    Cg,
+    Bicg,
+    Bicgstab,
 }
 
 /// An operation, without its operands. Batch axes broadcast unless a variant says otherwise.
@@ -77,6 +94,16 @@ pub enum Op {
     Opaque,
     /// The operand, for an LU whose pivots must not depend on the scaling of its rows. Only a `Factor` reads it.
     Equilibrated,
+    /// The operand, with no derivative. Like the three below, it is for derivatives alone, and no program holds it.
+    Detach,
+    /// The operand, as a variable of the closure `id`, which is being differentiated.
+    Traced {
+        id: LoopId,
+    },
+    /// `(g, x)`: `g`, which is a gradient in `x`.
+    Gradient,
+    /// `(x, b, A·x)`, and then A if it is a matrix: `x`, which a Krylov solver has found, and which is detached.
+    Solved(Box<Krylov>),
     /// The operand with its known zeros stored.
     Densify,
     /// The entries that the promise allows to be read, mirrored if it is of symmetry. Never merged with its operand.

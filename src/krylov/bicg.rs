@@ -2,12 +2,13 @@
 
 use super::restart::{ratio, solve};
 use super::{Settings, Solution};
+use crate::graph::KrylovMethod;
 use crate::{Matrix, Real, Vector};
 
 /// Solves A·x = b for any A, with a product by A and one by Aᵀ a step.
 #[track_caller]
 pub fn bicg<T: Real>(a: &Matrix<T>, b: &Vector<T>, settings: &Settings<T>) -> Solution<T> {
-    solve("bicg", a, b, settings, |run| {
+    solve(KrylovMethod::Bicg, a, b, settings, |run| {
         let z = run.precondition(&run.r);
         let rho = run.r.dot(&z);
         run.iterate((z.clone(), run.r.clone(), z, rho), |(x, r, _), (p, shadow_r, shadow_p, rho)| {

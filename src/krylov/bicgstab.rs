@@ -2,12 +2,13 @@
 
 use super::restart::{ratio, solve};
 use super::{Operator, Settings, Solution};
+use crate::graph::KrylovMethod;
 use crate::{Real, Vector};
 
 /// Solves A·x = b for any A, with two products a step and no transpose.
 #[track_caller]
 pub fn bicgstab<T: Real>(a: impl Operator<T>, b: &Vector<T>, settings: &Settings<T>) -> Solution<T> {
-    solve("bicgstab", &a, b, settings, |run| {
+    solve(KrylovMethod::Bicgstab, &a, b, settings, |run| {
         let shadow = &run.r;
         run.iterate((shadow.clone(), shadow.dot(shadow)), |(x, r, _), (p, rho)| {
             let y = run.precondition(p);

@@ -2,12 +2,13 @@
 
 use super::restart::{ratio, solve};
 use super::{Operator, Settings, Solution};
+use crate::graph::KrylovMethod;
 use crate::{Real, Vector};
 
 /// Solves A·x = b for a symmetric positive definite A, with one product a step.
 #[track_caller]
 pub fn cg<T: Real>(a: impl Operator<T>, b: &Vector<T>, settings: &Settings<T>) -> Solution<T> {
-    solve("cg", &a, b, settings, |run| {
+    solve(KrylovMethod::Cg, &a, b, settings, |run| {
         let z = run.precondition(&run.r);
         let rho = run.r.dot(&z);
         run.iterate((z, rho), |(x, r, _), (p, rho)| {

@@ -14,6 +14,7 @@
 //! # Ok::<(), fusemat::Error>(())
 //! ```
 
+mod again;
 mod bicg;
 mod bicgstab;
 mod cg;
@@ -21,6 +22,7 @@ mod operator;
 mod restart;
 mod settings;
 
+pub(crate) use again::{System, solve_again};
 pub use bicg::bicg;
 pub use bicgstab::bicgstab;
 pub use cg::cg;

@@ -7,6 +7,7 @@
 use std::f64::consts::LN_2;
 
 use super::{Operator, Settings, Solution};
+use crate::graph::{Krylov, KrylovMethod, Op};
 use crate::tensor::Call;
 use crate::{ErrorKind, FailureKind, Real, Scalar, State, Tensor, Vector, iterate};
 
@@ -74,12 +75,17 @@ fn normaliser<T: Real>(size: &Scalar<T>) -> Scalar<T> {
 
 #[track_caller]
 pub(super) fn solve<T: Real>(
-    name: &'static str,
+    kind: KrylovMethod,
     a: &impl Operator<T>,
     b: &Vector<T>,
     settings: &Settings<T>,
     method: impl Fn(&Run<T>) -> Outcome<T>,
 ) -> Solution<T> {
+    let name = match kind {
+        KrylovMethod::Cg => "cg",
+        KrylovMethod::Bicg => "bicg",
+        KrylovMethod::Bicgstab => "bicgstab",
+    };
     let b = &checked(name, a, b, settings);
     if b.shape().is_err() {
         return Solution { x: b.clone(), iterations: b.sum(), residual: b.sum() };
@@ -122,7 +128,17 @@ pub(super) fn solve<T: Real>(
     let unsolved = !(residual.le(&goal) & residual.is_finite());
     let broken = &unsolved & (stuck | !residual.is_finite());
     let x = x.fail_where(&broken, FailureKind::Breakdown).fail_where(&unsolved, FailureKind::NotConverged);
-    Solution { x, iterations, residual: size.eq(T::zero()).select(T::zero(), residual / &size) }
+    let residual = size.eq(T::zero()).select(T::zero(), residual / &size);
+
+    // A derivative sees only what was solved, and none of the steps.
+    let Settings { tolerance, max_iterations, jacobi, .. } = *settings;
+    let solver = Krylov { method: kind, tolerance: tolerance.to_bits(), max_iterations, jacobi };
+    let (x, call) = (x.detach(), Call::new(name, &[]));
+    let image = a.apply(&x);
+    let system: Vec<_> =
+        [x.value(), b.value(), image.value()].into_iter().chain(a.matrix().map(Tensor::value)).collect();
+    let x = call.step(Op::Solved(Box::new(solver)), &system).typed();
+    Solution { x, iterations: iterations.detach(), residual: residual.detach() }
 }
 
 /// `b`, or a mistake in its place that names the solver and the user's line.

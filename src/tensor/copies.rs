@@ -1,7 +1,8 @@
 //! Finds out whether a loop's body can tell that a member has been broadcast.
 //!
 //! A member has one type at every step, so a shared start becomes a copy for each system. Most work gives the same
-//! on the copies, but a sum over the batch would count each of them, where the unrolled step counts one.
+//! on the copies, but a sum over the batch would count each of them, where the unrolled step counts one. So would
+//! a gradient in the member.
 
 use std::sync::Arc;
 
@@ -59,6 +60,10 @@ fn batch_without_copies(node: &Node, operands: &[Type]) -> Option<Batch> {
         return Some(
             (0..batch.len()).map(|k| if with[k] == batch[k] { without[k] } else { batch[k] }).collect(),
         );
+    }
+    if node.op == Op::Gradient {
+        // The gradient in a shared value is the sum of those in its copies.
+        return Type::broadcast(operands).filter(|batch| *batch == operands[1].batch);
     }
     let ty = node.op.infer(&operands.iter().collect::<Vec<_>>()).ok().filter(|ty| ty.core == node.ty.core)?;
     if node.op.describe().batching == Batching::Folds {

@@ -127,7 +127,7 @@ fn lines(call: Call, node: &Arc<Node>) -> Nonzeros {
 }
 
 /// Reads the positions back from the tables of [`Op::Sparse`].
-fn pattern(sparse: &Node) -> Nonzeros {
+pub(super) fn pattern(sparse: &Node) -> Nonzeros {
     let [diagonals, sources, rows] = [1, 2, 3].map(|k| match &sparse.operands[k].payload {
         Payload::Leaf(leaf) => leaf.original().expect("a table has data"),
         _ => unreachable!("a table is stored"),

@@ -11,6 +11,7 @@ mod loops;
 mod mask;
 mod nonzeros;
 mod operand;
+pub(crate) mod patterns;
 mod product;
 mod reduce;
 mod scan;
@@ -32,6 +33,7 @@ pub use loops::{iterate, repeat};
 pub(crate) use nonzeros::Nonzeros;
 pub use operand::Operand;
 pub use product::Columns;
+pub(crate) use scan::at_step;
 pub use scan::{scan, scan_back};
 pub use state::State;
 pub(crate) use value::{Call, Value};
@@ -106,6 +108,26 @@ impl<T: Element, const R: usize> Tensor<T, R> {
     #[track_caller]
     pub fn opaque(&self) -> Self {
         Call::new("opaque", &[&self.value]).apply_sparsely(Op::Opaque).typed()
+    }
+
+    /// The same values, with no derivative: [`grad`](crate::grad) and its like take them for constants.
+    ///
+    /// ```
+    /// use fusemat::Scalar;
+    ///
+    /// let (_, slope) = fusemat::grad(&Scalar::from(3.0), |x| x * x.detach());
+    /// assert_eq!(slope.eval()?[[]], 3.0);
+    /// # Ok::<(), fusemat::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn detach(&self) -> Self {
+        match self.value.node() {
+            // What is made from no closure's argument has no derivative anyway.
+            Ok(node) if node.newest > 0 => {
+                Call::new("detach", &[&self.value]).apply_sparsely(Op::Detach).typed()
+            }
+            _ => self.clone(),
+        }
     }
 
     pub(crate) fn value(&self) -> &Value {

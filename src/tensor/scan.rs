@@ -133,7 +133,7 @@ pub(crate) fn at_step(call: Call, id: LoopId, series: &Value) -> Value {
             Op::Broadcast(_) => {
                 operands[0].conformed(call, &Type { batch: batch.into(), core: node.ty.core })
             }
-            _ => call.like(node, &operands),
+            _ => call.like(node, node.op.clone(), &operands),
         }
     }
     series.node().map_or_else(|_| series.clone(), |node| sink(call, id, node, &mut { REACH }))

@@ -17,7 +17,7 @@ impl Call<'_> {
     }
 
     /// As `dense`, which the call has given, but at the cost of the nonzeros if its operands are sparse.
-    pub(super) fn stay_sparse(self, dense: Value) -> Value {
+    pub(crate) fn stay_sparse(self, dense: Value) -> Value {
         let rewritten = dense.node().ok().and_then(|node| self.by_nonzeros(node));
         rewritten.unwrap_or(dense)
     }
@@ -56,7 +56,7 @@ impl Call<'_> {
             Op::Binary(Binary::Mul) if node.operands.iter().all(|operand| Makeup::of(operand).is_some()) => {
                 entries(0).meet(self, entries(1))
             }
-            ref op if *op == Op::Opaque || keeps_zero(op) => {
+            ref op if matches!(op, Op::Opaque | Op::Detach) || keeps_zero(op) => {
                 let all = entries(0).merged(self);
                 Nonzeros { values: self.step(op.clone(), &[&all.values]), ..all }
             }

@@ -160,19 +160,19 @@ impl Tracer<'_> {
 }
 
 /// The types of some values, or the first mistake among them.
-pub(crate) fn types_of(values: &[Value]) -> Result<Vec<Type>, Value> {
+pub(super) fn types_of(values: &[Value]) -> Result<Vec<Type>, Value> {
     values.iter().map(|value| value.node().map(|node| node.ty.clone()).map_err(|_| value.clone())).collect()
 }
 
 /// The members of loop `id`, as its body sees them.
-pub(crate) fn stand_ins(call: Call, id: LoopId, types: &[Type]) -> Vec<Value> {
+fn stand_ins(call: Call, id: LoopId, types: &[Type]) -> Vec<Value> {
     let stand_in =
         |(index, ty): (usize, &Type)| call.stand_in(Op::State { id, index, ty: Box::new(ty.clone()) }, &[]);
     types.iter().enumerate().map(stand_in).collect()
 }
 
 /// The results of the loop with these operands.
-pub(super) fn close(call: Call, own: Loop, roles: Roles<Value>) -> Result<Results, Value> {
+fn close(call: Call, own: Loop, roles: Roles<Value>) -> Result<Results, Value> {
     let (members, emitted, operands) = (types_of(roles.next)?, types_of(roles.emitted)?, roles.operands());
     if operands.is_empty() {
         return Ok(Results { members: Vec::new(), emitted: Vec::new() });

@@ -72,10 +72,10 @@ impl<'a> Call<'a> {
         value
     }
 
-    /// The operation of `node`, with its label, on other operands.
-    pub(crate) fn like(self, node: &Arc<Node>, operands: &[Value]) -> Value {
+    /// As `node`, and with its label, but for the operation and the operands.
+    pub(crate) fn like(self, node: &Arc<Node>, op: Op, operands: &[Value]) -> Value {
         let operands: Result<Vec<_>> = operands.iter().map(|operand| operand.node().cloned()).collect();
-        match operands.map(|operands| node.rebuilt(node.op.clone(), operands)) {
+        match operands.map(|operands| node.rebuilt(op, operands)) {
             Ok(Ok(node)) => node.into(),
             Ok(Err(fault)) => self.mistake(fault.kind(), fault),
             Err(earlier) => Value { node: Err(earlier), rank: 2 },

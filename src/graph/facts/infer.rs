@@ -36,7 +36,7 @@ impl Facts {
             | Op::Fail
             | Op::Factor(_) => first,
             Op::Broadcast(_) | Op::InsertBatchAxis(_) | Op::SliceBatch { .. } => first,
-            Op::AtStep { .. } => first,
+            Op::AtStep { .. } | Op::Detach => first,
             Op::Assume(structure) => assumed(structure, known(0), core),
             // A principal submatrix.
             Op::Slice { row, col, rows, cols } if (row, rows) == (col, cols) => Facts {
