@@ -159,7 +159,7 @@ impl<T: Real> Workload<T> {
 }
 
 /// Reads the inputs and nothing else, in four streams a thread as one would not fill its bandwidth.
-fn stream<T: Real>(inputs: &[&[T]]) {
+pub fn stream<T: Real>(inputs: &[&[T]]) {
     let sum = |block: &[T]| {
         let (lines, mut sums) = (block.as_chunks::<16>().0, [T::zero(); 16]);
         let quarter = lines.len() / 4;

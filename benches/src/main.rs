@@ -8,6 +8,7 @@ mod contest;
 mod data;
 mod page;
 mod plot;
+mod programs;
 mod python;
 mod race;
 mod sections;

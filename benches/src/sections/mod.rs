@@ -3,6 +3,7 @@
 pub mod memory;
 pub mod overhead;
 mod probes;
+mod programs;
 mod schedules;
 mod sweeps;
 mod table;
@@ -11,9 +12,10 @@ use crate::page::Part;
 
 type Section = fn(&mut Part) -> Result<(), String>;
 
-pub const SECTIONS: [(&str, Section); 12] = [
+pub const SECTIONS: [(&str, Section); 13] = [
     ("table", table::against_rust),
     ("frameworks", table::against_python),
+    ("programs", programs::whole),
     ("solve", sweeps::solve),
     ("cholesky", sweeps::cholesky),
     ("kalman", sweeps::kalman),

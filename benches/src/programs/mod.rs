@@ -1,0 +1,59 @@
+//! Whole programs, written as a user would, each beside the plain Rust that it would replace.
+//!
+//! To add one, write a function that gives its [`Contest`], and list it in [`programs`].
+
+mod application;
+mod elementary;
+
+use fusemat::{Device, Plan};
+
+/// One run of a contender, which writes all its results to a slice.
+pub type Run = Box<dyn FnMut(&mut [f64])>;
+
+/// Builds fusemat's program for a device, and gives its plan beside the run.
+pub type Build = Box<dyn Fn(&Device) -> (Plan, Run)>;
+
+/// A program's data, with the ways to run it.
+pub struct Contest {
+    pub ours: Build,
+    /// Each must give fusemat's results, to √ε.
+    pub peers: Vec<(&'static str, Run)>,
+    /// The entries that a run reads from its inputs, and those of its results.
+    pub entries: [usize; 2],
+}
+
+pub enum Target {
+    /// Over the fastest peer. A run near the floor meets it too.
+    Speedup(f64),
+    Microseconds(f64),
+}
+
+pub struct Program {
+    pub name: String,
+    pub target: Target,
+    /// On the CPU and in CUDA alike.
+    pub most_kernels: Option<usize>,
+    pub contest: Box<dyn Fn() -> Contest>,
+}
+
+pub fn programs() -> Vec<Program> {
+    use Target::{Microseconds, Speedup};
+    let mut all = Vec::new();
+    let mut add = |name: &str, target, most_kernels, contest: Box<dyn Fn() -> Contest>| {
+        all.push(Program { name: name.into(), target, most_kernels, contest });
+    };
+    for (count, target) in [(10, Microseconds(1.5)), (100, Speedup(2.0)), (10_000, Speedup(5.0))] {
+        let name = format!("3×3 solves on a `Vec<Matrix3>`, {count} systems");
+        add(&name, target, Some(2), Box::new(move || application::solves(count)));
+    }
+    add(
+        "3-state Kalman update on column-major views, 1000 systems",
+        Speedup(2.0),
+        Some(2),
+        Box::new(application::kalman),
+    );
+    for (name, contest) in elementary::CONTESTS {
+        add(&format!("{name}, 10⁷ entries"), Speedup(3.0), None, Box::new(contest));
+    }
+    all
+}
