@@ -93,7 +93,7 @@ impl Device {
             target: backend.target(),
             rewriting: true,
             fusion: true,
-            thresholds: Thresholds::MEASURED,
+            thresholds: if cfg!(feature = "faer") { Thresholds::MEASURED } else { Thresholds::NEVER },
         };
         let shared = Shared {
             backend,

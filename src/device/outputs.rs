@@ -50,6 +50,11 @@ pub(super) mod sealed {
     use super::*;
 
     /// The walks of a state. They may be a user's, so nothing unsafe relies on two of them agreeing.
+    #[diagnostic::on_unimplemented(
+        message = "`{Self}` cannot be evaluated as it is",
+        label = "expected a reference to a tensor or a state, or a tuple of those",
+        note = "outputs are borrowed: write `&x`, `&(a + b)` or `(&x, &y)`"
+    )]
     pub trait Outputs {
         /// The same nesting, with an `ArrayD` for each tensor.
         type Arrays;
@@ -96,6 +101,7 @@ macro_rules! tuples {
         tuples!($($xs $Os),*);
     };
     (@one $($x:ident $O:ident),*) => {
+        #[diagnostic::do_not_recommend]
         impl<$($O: sealed::Outputs),*> sealed::Outputs for ($($O,)*) {
             type Arrays = ($($O::Arrays,)*);
             type Tensors = ($($O::Tensors,)*);

@@ -20,6 +20,9 @@ pub struct Thresholds {
 
 impl Thresholds {
     pub const MEASURED: Thresholds = Thresholds { factor: 385, blocked: 128, spectral: 49 };
+    /// For a build without the library.
+    pub const NEVER: Thresholds =
+        Thresholds { factor: usize::MAX, blocked: usize::MAX, spectral: usize::MAX };
 }
 
 /// Substitution with fewer columns than this is bound by reading the factors, which any kernel can do.

@@ -12,6 +12,7 @@ mod footprint;
 pub mod gpu;
 pub mod host;
 mod lent;
+#[cfg_attr(not(feature = "faer"), path = "no_library.rs")]
 mod library;
 pub mod simulator;
 pub mod store;

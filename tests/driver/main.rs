@@ -7,6 +7,10 @@
 #[allow(dead_code, reason = "only its choice of devices is tested")]
 mod devices;
 mod opening;
+#[path = "../../examples/own_cuda.rs"]
+#[allow(dead_code, reason = "its `main` needs real kernels")]
+mod own_cuda;
+mod sharing;
 mod stand_in;
 
 use std::thread;

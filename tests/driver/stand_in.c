@@ -13,7 +13,7 @@
 
 enum { SUCCESS = 0, OUT_OF_MEMORY = 2, NVRTC_COMPILATION = 6, NVRTC_BUILTINS = 7 };
 enum { NO_DEVICE = 100, NOT_FOUND = 500, UNKNOWN = 999 };
-enum { MOST = 1 << 14 };
+enum { MOST = 1 << 14, MEMORY_POOLS_SUPPORTED = 115 };
 
 // The test sets these.
 int64_t gpus = 2, driver_version = 13000, arch = 90, max_blocks = INT32_MAX, memory_bytes = 1ll << 30;
@@ -31,6 +31,7 @@ static size_t calls_len;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static _Thread_local int contexts_pushed;
+static _Thread_local void *bound;
 static int started, retained;
 
 static void unlock(int *guard) { pthread_mutex_unlock(&mutex); }
@@ -45,7 +46,7 @@ static int begin(const char *name) {
 #define BEGIN __attribute__((cleanup(unlock))) int injected = begin(__func__)
 #define CALL(error) BEGIN; if (injected) return error
 #define STARTED CALL(UNKNOWN); REQUIRE(started)
-#define IN_CONTEXT CALL(UNKNOWN); REQUIRE(contexts_pushed > 0)
+#define IN_CONTEXT CALL(UNKNOWN); REQUIRE(contexts_pushed > 0 || bound)
 
 // The names of the calls since this was last asked.
 const char *take_calls(void) {
@@ -116,7 +117,7 @@ static int run_until(void *stream, int64_t end) {
 // An injected error comes after the deed, so that any leak is the caller's own.
 static int destroy(Kind kind, char *handle, int injected) {
     Object *object = find(kind, handle, 1);
-    REQUIRE(object->bytes == handle && (kind == PROGRAM || contexts_pushed > 0));
+    REQUIRE(object->bytes == handle && (kind == PROGRAM || contexts_pushed > 0 || bound));
     for (int64_t k = finished; k < queued; k++) {
         Work *work = &queue[k % MOST];
         if (work->done) continue;
@@ -144,6 +145,7 @@ int cuDeviceTotalMem_v2(size_t *bytes, int device) { STARTED; *bytes = memory_by
 int cuDeviceGetAttribute(int *value, int which, int device) {
     STARTED;
     *value = which == 75 ? arch / 10 : which == 76 ? arch % 10 : which == 16 ? 2 : which == 5 ? max_blocks : -1;
+    if (which == MEMORY_POOLS_SUPPORTED) *value = 0;
     REQUIRE(*value >= 0);
     return SUCCESS;
 }
@@ -158,6 +160,11 @@ int cuCtxPushCurrent_v2(void *context) {
     return SUCCESS;
 }
 int cuCtxPopCurrent_v2(void **context) { REQUIRE(contexts_pushed-- > 0); *context = &retained; return SUCCESS; }
+
+// The user's own code calls these. It also copies pageable memory, which it may do outside our pushed contexts.
+int cuCtxGetCurrent(void **context) { *context = bound; return SUCCESS; }
+int cuCtxSetCurrent(void *context) { REQUIRE(context == &retained); bound = context; return SUCCESS; }
+int cuCtxSynchronize(void) { IN_CONTEXT; return run_until(0, queued); }
 
 int cuStreamCreate(void **stream, unsigned flags) { IN_CONTEXT; *stream = create(STREAM, 1, 0); return SUCCESS; }
 int cuStreamSynchronize(void *stream) { IN_CONTEXT; if (stream) find(STREAM, stream, 1); return run_until(stream, queued); }
@@ -191,12 +198,12 @@ int cuMemFreeHost(void *start) { BEGIN; return destroy(PINNED, start, injected);
 
 int cuMemcpyHtoDAsync_v2(char *to, char *from, size_t len, void *stream) {
     IN_CONTEXT;
-    REQUIRE(len > 0 && find(DEVICE, to, len) && find(PINNED, from, len));
+    REQUIRE(len > 0 && find(DEVICE, to, len) && (!contexts_pushed || find(PINNED, from, len)));
     return enqueue(stream, (Work){to, from, 0, len});
 }
 int cuMemcpyDtoHAsync_v2(char *to, char *from, size_t len, void *stream) {
     IN_CONTEXT;
-    REQUIRE(len > 0 && find(PINNED, to, len) && find(DEVICE, from, len));
+    REQUIRE(len > 0 && (!contexts_pushed || find(PINNED, to, len)) && find(DEVICE, from, len));
     return enqueue(stream, (Work){to, from, 0, len});
 }
 

@@ -7,6 +7,8 @@ mod indices;
 mod layouts;
 mod lengths;
 mod mistakes;
+#[path = "../../examples/own_cuda.rs"]
+mod own_cuda;
 mod states;
 mod tensors;
 

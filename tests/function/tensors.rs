@@ -75,6 +75,10 @@ fn a_gpu_reads_and_writes_the_callers_memory_in_place() {
         let expected = |at: IxDyn| if at[1] < 3 { 2.0 * records[[39 - at[0], 1 + 2 * at[1]]] } else { 0.0 };
         assert_eq!(device.eval(&output).unwrap(), ArrayD::from_shape_fn(IxDyn(&[40, 8]), expected), "{name}");
 
+        if *name == "cuda" {
+            crate::own_cuda::main().unwrap();
+        }
+
         let mut lent = to;
         let error = device.eval_into(&input, &mut lent).unwrap_err();
         assert!(error.to_string().contains("cannot be written"), "{error}");
