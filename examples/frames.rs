@@ -20,7 +20,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let mut rng = fastrand::Rng::with_seed(1);
     let mut point = || [(); 3].map(|()| rng.f32() - 0.5);
-    let [mut positions, mut speeds, mut next_positions, mut next_speeds]: [Vec<[f32; 3]>; 4] = Default::default();
+    let [mut positions, mut speeds, mut next_positions, mut next_speeds]: [Vec<[f32; 3]>; 4] =
+        Default::default();
     let start = Instant::now();
     for _ in 0..frames {
         // Particles come and go, and no number of them needs another kernel.

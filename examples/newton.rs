@@ -25,8 +25,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let residual = |x: &Vector<f64>| squared_ranges(x) - &measured;
     let solved = |x: &Vector<f64>| residual(x).norm().lt(1e-9);
     let (x, steps) = fusemat::iterate(20, Vector::zeros(3), solved, |x| {
-        let jacobian = 2.0 * offsets(x);
-        x - jacobian.inv().dot(&residual(x))
+        let (r, jacobian) = fusemat::jacobian(x, residual);
+        x - jacobian.inv().dot(&r)
     });
     let x = x.fail_where(&!solved(&x), FailureKind::NotConverged);
     // ANCHOR_END: newton

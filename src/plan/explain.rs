@@ -62,6 +62,17 @@ impl Plan {
         })
     }
 
+    /// The memory of the series that loops leave for later kernels, such as the states of reverse mode.
+    fn kept(&self) -> Option<String> {
+        let program = &self.blueprint.expanded;
+        let is_kept =
+            |id: &Id| matches!(program[*id].op, Op::Stacked { .. }) && !program.outputs.contains(id);
+        let series =
+            (0..program.terms.len()).filter(is_kept).map(|id| program[id].ty.bytes().eval(&self.extents));
+        let bytes = series.reduce(i64::saturating_add)?;
+        Some(format!("Loops keep {} of their steps in memory, for later kernels.", metric(bytes as u64, "B")))
+    }
+
     /// What has been proved of the outputs that are matrices.
     fn known_of_outputs(&self) -> impl Iterator<Item = String> {
         let written = &self.blueprint.written;
@@ -104,7 +115,7 @@ impl fmt::Display for Plan {
             section(f, "Saved", self.savings())?;
         }
         section(f, "Known of the outputs", self.known_of_outputs())?;
-        section(f, "Notes", rewritten.notes.iter().cloned().chain(self.densified()))?;
+        section(f, "Notes", rewritten.notes.iter().cloned().chain(self.densified()).chain(self.kept()))?;
 
         for (position, kernel) in self.kernels().iter().enumerate().take(LISTED) {
             let (flops, bytes) = (metric(kernel.flops(), "flop"), metric(kernel.bytes(), "B"));

@@ -332,3 +332,31 @@ fn lesson_8_when_fusion_hurts() -> Result<()> {
     // ANCHOR_END: hurts_solution
     Ok(())
 }
+
+#[test]
+fn lesson_9_fusing_an_adjoint() -> Result<()> {
+    let (mut page, mut table, gpu) = (Page::default(), Table::default(), Device::simulator());
+    // ANCHOR: adjoint
+    let (a, b) = (matrix("A", &[1024, 4, 4]), vector("b", &[1024, 4]));
+    let (loss, (da, db)) = fusemat::grad(&(a.clone(), b.clone()), |(a, b)| {
+        let x = a.solve(b).named("x");
+        x.dot(&x)
+    });
+    let outputs = (&loss.named("loss"), &da.named("dA"), &db.named("db"));
+    let alone = table.add("the loss alone", &gpu, &loss)?;
+    let fused = table.add("with its gradient", &gpu, outputs)?;
+    let apart = table.add("the same, unfused", &gpu.with_fusion(false), outputs)?;
+    // ANCHOR_END: adjoint
+    let plan = gpu.plan(outputs)?;
+    page.show("plan", &plan);
+    page.show("counts", table);
+    page.check("adjoint")?;
+    assert_eq!((fused.launches, fused.reads.sectors), (1, alone.reads.sectors));
+    assert!(plan.algorithms() == [Algorithm::Lu] && apart.reads.sectors > 2 * fused.reads.sectors);
+
+    // ANCHOR: adjoint_solution
+    let (_, da) = fusemat::grad(&matrix("A", &[4, 4]), |a| a.solve(&b).norm());
+    assert!(gpu.plan(&da)?.kernels().len() > 1); // the systems' gradients meet in a sum over the batch
+    // ANCHOR_END: adjoint_solution
+    Ok(())
+}

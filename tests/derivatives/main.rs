@@ -8,3 +8,4 @@ mod harness;
 mod loops;
 mod operations;
 mod plans;
+mod random;

@@ -60,6 +60,7 @@ fn iterate_keeps_nothing_for_the_steps_that_it_might_take() {
 fn stored_states_run_in_chunks_or_are_refused() {
     let x = Scalar::new(Array::linspace(0.0, 1.0, 64));
     let (_, g) = grad(&x, |x| repeat(100, x.clone(), |_, x| x.sin()));
+    assert!(g.plan().unwrap().to_string().contains("Loops keep 51.20 kB of their steps"));
     for (name, device) in devices() {
         assert_close(
             &device.with_memory_limit(16 << 10).eval(&g).unwrap(),

@@ -1,15 +1,37 @@
 //! Loops and Krylov solvers.
 
-use fusemat::{Real, Scalar, Tensor, Vector, iterate, krylov, repeat};
+use fusemat::ndarray::{ArrayD, Axis};
+use fusemat::{Real, Scalar, Tensor, Vector, iterate, krylov, repeat, scan, scan_back};
 
 use crate::common::{Dense, epsilon};
 use crate::draw::{Draw, Term, real};
 use crate::matrices::solve;
 use crate::step;
 
+/// The state before each step along an axis.
+fn unrolled<A: Clone>(
+    x: &ArrayD<A>,
+    (time, backward): (Axis, bool),
+    first: A,
+    next: impl Fn(&A, &A) -> A,
+) -> ArrayD<A> {
+    let mut states = x.clone();
+    for mut series in states.lanes_mut(time) {
+        if backward {
+            series.invert_axis(Axis(0));
+        }
+        series.iter_mut().fold(first.clone(), |state, x| next(&state, &std::mem::replace(x, state.clone())));
+    }
+    states
+}
+
 impl<T: Real> Draw<T> {
     pub fn looped<const R: usize>(&mut self, rows: usize, cols: usize) -> Option<Term<T, R>> {
         let (x, y, count) = (self.any::<R>(rows, cols), self.any::<R>(rows, cols), self.rng.usize(..5));
+        if self.rng.usize(..3) == 0 {
+            let series = step!(self, [x, y] => x - y, Some(x - y))?;
+            return self.scanned(series);
+        }
         if self.rng.bool() {
             let pair = |x: &Tensor<T, R>, y: &Tensor<T, R>| {
                 let next =
@@ -27,6 +49,20 @@ impl<T: Real> Draw<T> {
         step!(self, [x, y] => iterate(count, x.clone(), |p| p.max().lt(limit), |p| p * half - y.abs() * eighth).0,
             Some((0..count).fold(x.clone(), |p, _| if p.max() < 0.3 { p } else { p * 0.5 - y.abs() * 0.125 })),
             |failed| failed[0] | if count > 0 && x.max() >= 0.3 { failed[1] } else { 0 }; count)
+    }
+
+    /// A scan along the last batch axis, against its unrolled steps. Each output is the state before a step.
+    fn scanned<const R: usize>(&mut self, Term { tensor, plain }: Term<T, R>) -> Option<Term<T, R>> {
+        let (time, backward) = (Axis(plain.systems.ndim().checked_sub(1)?), self.rng.bool());
+        let (rows, cols) = plain.core;
+        let first = Tensor::<T, R>::new(ArrayD::from_elem(&[rows, cols][..R], T::one()));
+        let step = |p: &Tensor<T, R>, x: &Tensor<T, R>| (p.sin() * x + x.cos(), p.clone());
+        let outputs = if backward { scan_back(first, tensor, step) } else { scan(first, tensor, step) }.1;
+        let failures = unrolled(&plain.failures, (time, backward), 0, |failed, x| failed | x);
+        self.term(format!("scan, backward: {backward}"), outputs, &[&plain], failures, |x| {
+            let next = |p: &Dense, x: &Dense| p.map(f64::sin).component_mul(x) + x.map(f64::cos);
+            Some(unrolled(&x[0], (time, backward), Dense::repeat(rows, cols, 1.0), next))
+        })
     }
 
     pub fn iterative_solution(&mut self, n: usize) -> Option<Term<T, 1>> {
