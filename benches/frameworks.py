@@ -2,7 +2,7 @@
 
 The first line out gives the versions. Then each request is a line in, and gets a line out when it is done:
 
-    load ROUTINE SHAPE...      followed by each input's f64 entries
+    load ROUTINE SHAPE...      followed by each input's f64 entries; grad:ROUTINE is a loss and its gradient
     run FRAMEWORK
     answer FRAMEWORK SYSTEM    the line gives the number of f64 entries that follow it
 """
@@ -89,11 +89,67 @@ ROUTINES: dict[str, Routine] = {
 }
 
 
-def eager(xp: Any, routine: Routine, inputs: Outputs, threads: int) -> Callable[[], Outputs]:
+def likelihood(variances: Array, observations: Array) -> Outputs:
+    """The deviance of each series under a Kalman filter, and its gradient in the variances, for JAX alone."""
+    xp = jax.numpy
+    f, h = xp.eye(4) + 0.1 * xp.eye(4, k=2), xp.eye(2, 4)
+
+    def deviance(variances: Array, series: Array) -> Array:
+        def step(estimate: Outputs, z: Array) -> tuple[Outputs, Array]:
+            x, p = f @ estimate[0], f @ estimate[1] @ f.T + xp.diag(variances[:4])
+            seen = xp.isfinite(z).all()
+            s, v = h @ p @ h.T + xp.diag(variances[4:]), xp.where(seen, z, 0) - h @ x
+            # Written out, this is several times as fast as a call of LAPACK for each series.
+            det = s[0, 0] * s[1, 1] - s[0, 1] * s[1, 0]
+            inverse = xp.array([[s[1, 1], -s[0, 1]], [-s[1, 0], s[0, 0]]]) / det
+            gain = xp.where(seen, p @ h.T @ inverse, 0)
+            return (x + gain @ v, p - gain @ (h @ p)), xp.where(seen, xp.log(det) + v @ inverse @ v, 0)
+
+        return jax.lax.scan(jax.checkpoint(step), (xp.zeros(4), xp.eye(4)), series)[1].sum()
+
+    outputs: Outputs = jax.vmap(jax.value_and_grad(deviance))(variances, observations)
+    return outputs
+
+
+def thomas(xp: Any, lower: Array, diagonal: Array, upper: Array, b: Array) -> Outputs:
+    """The sweeps of `tridiagonal` with nothing done in place, so that PyTorch can differentiate them."""
+    lower, diagonal, upper, b = (operand.mT.contiguous().unbind() for operand in (lower, diagonal, upper, b))
+    c, x = [upper[0] / diagonal[0]], [b[0] / diagonal[0]]
+    for i in range(1, len(b)):
+        pivot = diagonal[i] - lower[i] * c[-1]
+        c.append(upper[i] / pivot)
+        x.append((b[i] - lower[i] * x[-1]) / pivot)
+    for i in reversed(range(len(b) - 1)):
+        x[i] = x[i] - c[i] * x[i + 1]
+    return [xp.stack(x).mT]
+
+
+def differentiated(routine: Routine) -> Routine:
+    """Each system's sum of the squared results, and its gradient in every input."""
+
+    def losses(xp: Any, *inputs: Array) -> Array:
+        if routine is kalman:
+            # fusemat reads the lower triangle of a covariance, and so has the gradient there.
+            inputs = tuple(xp.tril(a) + xp.tril(a, -1).mT if k in (1, 3) else a for k, a in enumerate(inputs))
+        results = (thomas if routine is tridiagonal and xp is torch else routine)(xp, *inputs)
+        return sum((result * result).reshape(len(result), -1).sum(-1) for result in results)
+
+    def gradients(xp: Any, *inputs: Array) -> Outputs:
+        if xp is torch:
+            inputs = tuple(array.detach().requires_grad_() for array in inputs)
+            loss = losses(xp, *inputs)
+            return [loss.detach(), *torch.autograd.grad(loss.sum(), inputs)]
+        loss, pull_back = jax.vjp(partial(losses, xp), *inputs)
+        return [loss, *pull_back(xp.ones_like(loss))]
+
+    return gradients
+
+
+def eager(xp: Any, routine: Routine, inputs: Outputs, threads: int, by_rows: bool) -> Callable[[], Outputs]:
     """Deals pieces of the batch to threads, which fill outputs that are allocated beforehand."""
     systems = len(inputs[0])
     # A Python loop over rows wants few long pieces. All else wants pieces whose temporaries stay in a cache.
-    pieces = threads if routine is tridiagonal else sum(array.nbytes for array in inputs) // PIECE_BYTES
+    pieces = threads if by_rows else sum(array.nbytes for array in inputs) // PIECE_BYTES
     size, pool = -(-systems // pieces), ThreadPoolExecutor(threads)
     inputs = [xp.asarray(array) for array in inputs]
     first = routine(xp, *(array[:2] for array in inputs))
@@ -139,14 +195,23 @@ def serve(threads: int) -> None:
     print(f"NumPy {np.__version__}, JAX {jax.__version__} and PyTorch {torch.__version__}", flush=True)
     runs: dict[str, Callable[[], Outputs]] = {}
     outputs: dict[str, Outputs] = {}
+    routine: Routine
     for request in sys.stdin.buffer:
         line, entries = "", b""
         match request.decode().split():
+            case ["load", "grad:likelihood", *shapes]:
+                routine, inputs = likelihood, [receive(shape) for shape in shapes]
+                runs, outputs = {"jax.jit": jitted(lambda _, *inputs: likelihood(*inputs), inputs)}, {}
+            case ["load", name, *shapes] if name.startswith("grad:"):
+                routine, inputs = differentiated(ROUTINES[name[5:]]), [receive(shape) for shape in shapes]
+                in_pieces = eager(torch, routine, inputs, threads, name.endswith("tridiagonal"))
+                runs, outputs = {"PyTorch": in_pieces, "jax.jit": jitted(routine, inputs)}, {}
             case ["load", name, *shapes]:
                 runs, outputs, routine = {}, {}, ROUTINES[name]
                 inputs = [receive(shape) for shape in shapes]
                 inputs = [array.reshape(CHAIN_ROWS, -1) for array in inputs] if routine is chain else inputs
-                runs["NumPy"], runs["PyTorch"] = (eager(xp, routine, inputs, threads) for xp in (np, torch))
+                for framework, xp in (("NumPy", np), ("PyTorch", torch)):
+                    runs[framework] = eager(xp, routine, inputs, threads, routine is tridiagonal)
                 runs["jax.jit"] = jitted(routine, inputs)
             case ["run", framework]:
                 outputs[framework] = runs[framework]()

@@ -48,13 +48,23 @@ impl Python {
 
     /// Gives the frameworks a copy of the inputs of the routine of this name.
     pub fn load(&self, routine: &str, inputs: &[Input<f64>]) -> Vec<Entrant<'_>> {
+        self.load_for(&FRAMEWORKS, routine, inputs)
+    }
+
+    /// As [`load`](Self::load), for only some of them.
+    pub fn load_for(
+        &self,
+        frameworks: &[&'static str],
+        routine: &str,
+        inputs: &[Input<f64>],
+    ) -> Vec<Entrant<'_>> {
         let shape =
             |input: &Input<f64>| input.shape().iter().map(usize::to_string).collect::<Vec<_>>().join("x");
         self.ask(
             &format!("load {routine} {}", inputs.iter().map(shape).collect::<Vec<_>>().join(" ")),
             inputs,
         );
-        FRAMEWORKS.map(|name| (name, Box::new(Framework(self, name)) as Box<dyn Contender>)).into()
+        frameworks.iter().map(|name| (*name, Box::new(Framework(self, name)) as Box<dyn Contender>)).collect()
     }
 }
 

@@ -65,6 +65,23 @@ impl<T> Workload<T> {
     }
 }
 
+impl Workload<f64> {
+    /// A workload with no peer in Rust, whose outputs are a list.
+    pub fn of_list(inputs: Vec<Input<f64>>, outputs: Vec<Matrix<f64>>) -> Workload<f64> {
+        let [evaluated, tuned, imposed] = [(); 3].map(|()| outputs.clone());
+        let formula = Formula {
+            shapes: outputs.iter().map(|output| output.shape().unwrap()).collect(),
+            flops: Device::cpu().plan(&outputs).unwrap().flops(),
+            eval: Box::new(move |device, arrays| device.eval_into(&evaluated, arrays).unwrap()),
+            tune: Box::new(move |device| device.tune(&tuned).unwrap()),
+            impose: Box::new(move |device, field, value| {
+                internals::tuning::impose(device, &imposed, &vec![(field.into(), value.into())]).unwrap();
+            }),
+        };
+        Workload::new(inputs, formula, Vec::new())
+    }
+}
+
 fn matrix<T: Real>(input: &Input<T>) -> Matrix<T> {
     Matrix::new(input.clone())
 }

@@ -4,6 +4,8 @@
 
 mod application;
 mod elementary;
+mod kinematics;
+pub mod series;
 
 use fusemat::{Device, Plan};
 
@@ -55,5 +57,14 @@ pub fn programs() -> Vec<Program> {
     for (name, contest) in elementary::CONTESTS {
         add(&format!("{name}, 10⁷ entries"), Speedup(3.0), None, Box::new(contest));
     }
+    add("Kalman filter and smoother, 10,000 × 500 steps", Speedup(2.0), Some(2), Box::new(series::smoother));
+    add("LQR, 12 states, 4 inputs, 50 steps", Speedup(2.5), Some(2), Box::new(series::regulator));
+    add(
+        "block-tridiagonal solve, 64 blocks of 5×5",
+        Speedup(2.5),
+        Some(2),
+        Box::new(series::block_tridiagonal),
+    );
+    add("inverse kinematics, 7 joints, 20,000 arms", Speedup(2.5), Some(2), Box::new(kinematics::contest));
     all
 }

@@ -1,5 +1,6 @@
 //! The sections. Each fills one part of the book's page.
 
+mod gradients;
 pub mod memory;
 pub mod overhead;
 mod probes;
@@ -12,10 +13,11 @@ use crate::page::Part;
 
 type Section = fn(&mut Part) -> Result<(), String>;
 
-pub const SECTIONS: [(&str, Section); 13] = [
+pub const SECTIONS: [(&str, Section); 14] = [
     ("table", table::against_rust),
     ("frameworks", table::against_python),
     ("programs", programs::whole),
+    ("gradients", gradients::against_python),
     ("solve", sweeps::solve),
     ("cholesky", sweeps::cholesky),
     ("kalman", sweeps::kalman),
