@@ -83,7 +83,7 @@ fn the_mapping_follows_the_live_data() {
         let product = a.dot(&Matrix::placeholder(&[100_000, n, n]));
         Device::simulator().plan(&a.solve(&product)).unwrap()
     };
-    let solves = [8, 9, 32, 33].map(|n| (format!("solve, n = {n}"), solve(n)));
+    let solves = [8, 9, 16, 32, 33, 48, 49, 100].map(|n| (format!("solve, n = {n}"), solve(n)));
     let chains = [4, 6].map(|n| (format!("solve with a product, n = {n}"), with_product(n)));
     let line = |(name, plan): &(String, Plan)| {
         let mapping = only_source(plan).lines().find_map(|line| line.strip_prefix("        // ")).unwrap();

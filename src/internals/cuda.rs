@@ -37,8 +37,7 @@ pub struct Resources {
 
 /// Builds a kernel for `sm_{arch}` as a device would. It needs NVRTC and no GPU.
 pub fn resources(source: &str, arch: u32) -> Result<Resources> {
-    static NVRTC: LazyLock<Result<(Nvrtc, u32)>> = LazyLock::new(|| Nvrtc::find(13, 90));
-    let log = NVRTC.as_ref().map_err(Error::clone)?.0.verbose_log(source, arch)?;
+    let log = nvrtc()?.verbose_log(source, arch)?;
     let figures = |unit: &str| -> Result<Vec<u64>> {
         let found: Vec<u64> = numbers_before(&log, unit).collect();
         if found.is_empty() {
@@ -56,6 +55,16 @@ pub fn resources(source: &str, arch: u32) -> Result<Resources> {
         stack_bytes: figures(" bytes stack frame")?.into_iter().chain(cumulative).fold(0, u64::max),
         log,
     })
+}
+
+/// The cubin that a device would load for a kernel.
+pub fn cubin(source: &str, arch: u32) -> Result<Vec<u8>> {
+    nvrtc()?.cubin(source, arch)
+}
+
+fn nvrtc() -> Result<&'static Nvrtc> {
+    static NVRTC: LazyLock<Result<(Nvrtc, u32)>> = LazyLock::new(|| Nvrtc::find(13, 90));
+    NVRTC.as_ref().map(|(nvrtc, _)| nvrtc).map_err(Error::clone)
 }
 
 fn numbers_before<'a>(log: &'a str, unit: &'a str) -> impl Iterator<Item = u64> {

@@ -3,7 +3,7 @@
 //! Elementwise work before a product is done as its operands come on chip, and that after it before the tile leaves.
 
 use fusemat_codegen::algorithms::Entries;
-use fusemat_codegen::algorithms::blocked::{SIDE, Sums, Tile, when};
+use fusemat_codegen::algorithms::blocked::{ProductBlock, SIDE, Sums};
 use fusemat_codegen::ir::team::{Array, Expr, PART};
 use fusemat_codegen::ir::{Builder, Index};
 
@@ -101,9 +101,9 @@ fn keeps_entries(op: &Op) -> bool {
 impl Lowering<'_> {
     pub(super) fn tile_products(&mut self, b: &mut Builder, Tiling { roles, result, products }: &Tiling) {
         let program = self.program;
-        b.fix_team(Tile::WORKERS);
-        self.signature.share_systems(b, Tile::count(result.rows, result.cols));
-        let tile = Tile::of_team(b, 0.into(), result.rows, result.cols);
+        b.fix_team(ProductBlock::WORKERS);
+        self.signature.share_systems(b, ProductBlock::count(result.rows, result.cols));
+        let tile = ProductBlock::of_team(b, 0.into(), result.rows, result.cols);
         for id in (0..program.terms.len()).filter(|id| roles[*id] == Role::Small) {
             self.values[id] = self.define(b, id);
         }
@@ -113,7 +113,7 @@ impl Lowering<'_> {
         for (position, &id) in program.outputs.iter().enumerate() {
             let destination = self.signature.destination(b, position);
             match program.sharing(id) {
-                Sharing::Redone => when(b, [PART * -1], |b| self.store(b, destination, id)),
+                Sharing::Redone => b.when([PART * -1], |b| self.store(b, destination, id)),
                 _ => large.push((destination, id)),
             }
         }
@@ -124,7 +124,7 @@ impl Lowering<'_> {
                     self.values[*id] = Value::Scalar(near.at(i, j));
                 }
                 let (i, j) = tile.place(i, j);
-                when(b, tile.has(&i, &j), |b| {
+                b.when(tile.has(&i, &j), |b| {
                     for (destination, id) in &large {
                         let value = self.entry_or_zero(b, *id, &i, &j);
                         destination.set(b, &i, &j, value);
@@ -135,7 +135,7 @@ impl Lowering<'_> {
     }
 
     /// Leaves the team's tile of a product in a local array, so that what follows is a loop and needs no unrolling.
-    fn product_tile(&self, b: &mut Builder, tile: &Tile, id: Id) -> Array {
+    fn product_tile(&self, b: &mut Builder, tile: &ProductBlock, id: Id) -> Array {
         let (operands, ty) = (&self.program[id].operands, self.program[id].ty.core.ty);
         let [left, right] = [0, 1]
             .map(|k| move |b: &mut Builder, i: &Index, j: &Index| self.entry_or_zero(b, operands[k], i, j));

@@ -232,7 +232,7 @@ fn lesson_6_mappings() -> Result<()> {
     let (mut page, mut table, gpu) = (Page::default(), Table::default(), Device::simulator());
     // ANCHOR: mappings
     let solve = |n| matrix("A", &[32, n, n]).solve(&vector("b", &[32, n])).named("x");
-    for n in [4, 16, 48] {
+    for n in [4, 16, 72] {
         let plan = gpu.plan(&solve(n))?;
         table.add(&format!("n = {n}, {}", mapping(&plan)), &gpu, &solve(n))?;
         page.show(&format!("cuda_{n}"), cuda(&plan));
@@ -241,7 +241,7 @@ fn lesson_6_mappings() -> Result<()> {
     page.show("plan", gpu.plan(&solve(16))?);
     page.show("counts", table);
     page.check("mappings")?;
-    for (n, words) in [(4, "a thread"), (16, "a sub-warp"), (48, "a block")] {
+    for (n, words) in [(4, "a thread"), (16, "a sub-warp"), (72, "a block")] {
         assert!(mapping(&gpu.plan(&solve(n))?).starts_with(words));
     }
 

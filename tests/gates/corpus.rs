@@ -67,7 +67,12 @@ pub fn solve<T: Real>(n: usize) -> Case {
 }
 
 pub fn solves() -> Vec<Case> {
-    family(solve::<f64>, &[3, 4, 8, 9, 16, 17, 32, 33, 64], solve::<f32>, &[4, 8, 11, 16, 32, 47, 64])
+    family(
+        solve::<f64>,
+        &[3, 4, 8, 9, 16, 17, 20, 32, 33, 47, 54, 64],
+        solve::<f32>,
+        &[4, 8, 11, 16, 32, 47, 64],
+    )
 }
 
 fn cholesky<T: Real>(n: usize) -> Case {
@@ -76,7 +81,15 @@ fn cholesky<T: Real>(n: usize) -> Case {
 }
 
 pub fn choleskys() -> Vec<Case> {
-    family(cholesky::<f64>, &[10, 16, 32, 45, 64], cholesky::<f32>, &[16, 23, 32, 64])
+    family(cholesky::<f64>, &[10, 16, 17, 32, 45, 64], cholesky::<f32>, &[16, 23, 32, 64])
+}
+
+/// The solve and Cholesky at each order that a sub-warp or a small block takes.
+pub fn every_order() -> Vec<Case> {
+    let orders: Vec<usize> = (9..=64).collect();
+    let families =
+        [(solve::<f64> as fn(_) -> _, solve::<f32> as fn(_) -> _), (cholesky::<f64>, cholesky::<f32>)];
+    families.into_iter().flat_map(|(double, single)| family(double, &orders, single, &orders)).collect()
 }
 
 fn factors<T: Real>(n: usize) -> Case {
@@ -151,10 +164,12 @@ pub fn spectral() -> Vec<Case> {
     type T = f64;
     let square = |n: usize| data::<T, 2>(27, batch(n * n), n, n);
     let ((w, v), (u, s, vt), (q, r)) = (square(5).eigh(), square(5).svd(), square(9).qr());
-    let exponential = square(3).expm();
+    let (exponential, (w8, v8), (u8, s8, vt8)) = (square(3).expm(), square(8).eigh(), square(8).svd());
     vec![
         case!("eigh, n = 5", w, v),
         case!("svd, n = 5", u, s, vt),
+        case!("eigh, n = 8", w8, v8),
+        case!("svd, n = 8", u8, s8, vt8),
         case!("QR, n = 9", q, r),
         case!("expm, n = 3", exponential),
     ]

@@ -8,7 +8,7 @@ mod corpus;
 
 use common::{random, stack};
 use corpus::Case;
-use fusemat::internals::cuda::resources;
+use fusemat::internals::cuda::{cubin, resources};
 use fusemat::internals::kernels::planner;
 use fusemat::internals::simulator::{Counts, Edited, kernels};
 use fusemat::{Device, Matrix, Plan, Vector};
@@ -20,6 +20,8 @@ const MOST_STACK_BYTES: u64 = 40;
 const MOST_TRAFFIC: f64 = 1.1;
 const LEAST_USEFUL_SHARE: f64 = 0.8;
 const MOST_CONFLICTS: f64 = 1.25;
+/// Longer machine code would run from beyond the instruction cache.
+const MOST_CODE_BYTES: usize = 96 << 10;
 
 /// The gates that are broken, each with its figure.
 fn broken<const N: usize>(name: &str, gates: [(&str, f64, bool); N]) -> Vec<String> {
@@ -52,6 +54,20 @@ fn resource_faults(name: &str, source: &str, arch: u32) -> Vec<String> {
     broken(&format!("{name} on sm_{arch} in {} registers", used.registers), gates)
 }
 
+/// The size of the executable sections of a cubin, which is a 64-bit ELF file.
+fn code_bytes(cubin: &[u8]) -> usize {
+    const EXECUTABLE: usize = 4;
+    let field =
+        |at: usize, bytes: usize| cubin[at..at + bytes].iter().rfold(0, |n, byte| n << 8 | *byte as usize);
+    let sections = (0..field(0x3c, 2)).map(|k| field(0x28, 8) + k * field(0x3a, 2));
+    sections.filter(|at| field(at + 8, 8) & EXECUTABLE != 0).map(|at| field(at + 32, 8)).sum()
+}
+
+fn length_faults(name: &str, source: &str) -> Vec<String> {
+    let bytes = code_bytes(&cubin(source, 90).unwrap_or_else(|error| panic!("{name}: {error}")));
+    broken(name, [("KB of code", bytes as f64 / 1024.0, (1..=MOST_CODE_BYTES).contains(&bytes))])
+}
+
 /// The simulator's own checks are a gate too: any that fires is an error.
 fn hold_to_traffic_gates(cases: Vec<Case>) {
     let device = Device::simulator();
@@ -67,9 +83,12 @@ fn hold_to_resource_gates(cases: Vec<Case>) {
     let mut faults = Vec::new();
     for (case, arch) in cases.iter().flat_map(|case| ARCHS.map(|arch| (case, arch))) {
         let plan = (case.plan)(&planner(arch)).unwrap();
-        faults.extend(
-            plan.kernels().iter().flat_map(|kernel| resource_faults(&case.name, kernel.source(), arch)),
-        );
+        for source in plan.kernels().iter().map(|kernel| kernel.source()) {
+            faults.extend(resource_faults(&case.name, source, arch));
+            if arch == 90 {
+                faults.extend(length_faults(&case.name, source));
+            }
+        }
     }
     assert_eq!(faults, [""; 0]);
 }
@@ -98,6 +117,41 @@ gate!(spectral, tridiagonals, long_vectors, gemvs, gemms, sparse);
 fn on_request_more_large_factors() {
     hold_to_traffic_gates(corpus::more_large_factors());
     hold_to_resource_gates(corpus::more_large_factors());
+}
+
+#[test]
+#[ignore = "on request: takes minutes, and needs NVRTC"]
+fn on_request_every_order() {
+    hold_to_traffic_gates(corpus::every_order());
+    hold_to_resource_gates(corpus::every_order());
+}
+
+/// The architectures with the least shared memory for a block, and that many kilobytes. The first has no asynchronous
+/// copies, and no reduction across a warp.
+const SMALL_CARDS: [(u32, usize); 2] = [(75, 64), (86, 99)];
+
+#[test]
+fn kernels_fit_older_and_smaller_cards() {
+    let families = [corpus::solves, corpus::choleskys, corpus::several_live_matrices, corpus::tridiagonals];
+    let cases = families.iter().flat_map(|family| family()).chain([corpus::solve::<f64>(84)]);
+    for (case, (arch, kilobytes)) in
+        cases.flat_map(|case| SMALL_CARDS.map(|card| ((case.plan)(&planner(card.0)), card)))
+    {
+        for source in case.unwrap().kernels().iter().map(|kernel| kernel.source()) {
+            let declared = source.split_once("shared[];  // ").and_then(|(_, rest)| rest.split_once(' '));
+            assert!(declared.map_or(0, |(bytes, _)| bytes.parse().unwrap()) <= kilobytes << 10, "{source}");
+            assert!(arch >= 80 || !(source.contains("cp.async") || source.contains("__reduce_")), "{source}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn kernels_build_for_a_card_before_sm_80() {
+    for n in [12, 33, 64] {
+        let plan = (corpus::solve::<f64>(n).plan)(&planner(75)).unwrap();
+        assert_eq!(resource_faults("solve", plan.kernels()[0].source(), 75), [""; 0]);
+    }
 }
 
 #[test]
@@ -154,7 +208,7 @@ fn an_uncoalesced_load_fails() {
 fn a_spill_fails() {
     let plan = (corpus::solve::<f64>(8).plan)(&planner(90)).unwrap();
     // So many blocks on a multiprocessor leave each thread 64 registers.
-    let starved = edited(plan.kernels()[0].source(), "__launch_bounds__(64, 1)", "__launch_bounds__(64, 16)");
+    let starved = edited(plan.kernels()[0].source(), "__launch_bounds__(32, 1)", "__launch_bounds__(32, 32)");
     let faults = resource_faults("starved", &starved, 90);
     assert!(faults.iter().any(|fault| fault.contains("spilled bytes")), "{faults:?}");
 }

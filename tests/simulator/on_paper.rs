@@ -57,6 +57,41 @@ fn votes_see_their_own_lanes_and_barriers_the_whole_block() {
 }
 
 #[test]
+fn a_warp_finds_its_largest_integer() {
+    assert_gives("y[t] = 100 + __reduce_max_sync(~0u, t % 32 == 7 ? -t : -90);", |t| 100 - (t / 32 * 32 + 7));
+    assert_stops(1, "y[t] = t == 5 ? 0 : __reduce_max_sync(~0u, t);", "divergent shuffle or vote");
+}
+
+#[test]
+fn an_asynchronous_copy_is_a_race_until_its_thread_has_waited() {
+    let after = |rest: &str| {
+        format!("__shared__ __align__(16) double s[65]; copy_async<8>(&s[t], &x[t], t % 2 == 0); {rest}")
+    };
+    let reversed = |t: usize| if t % 2 == 1 { 63 - t } else { 0 };
+    assert_gives(&after("wait_for_copies(); __syncthreads(); y[t] = s[63 - t];"), reversed);
+
+    let early = "race with an asynchronous copy";
+    assert_stops(1, &after("y[t] = s[t]; wait_for_copies();"), early);
+    assert_stops(1, &after("s[t] = y[t] = 1; wait_for_copies();"), early);
+    assert_stops(1, &after("__syncthreads(); y[t] = s[63 - t];"), early);
+    // A wait covers only the thread's own copies, so the barrier must follow it.
+    assert_stops(1, &after("__syncthreads(); wait_for_copies(); y[t] = s[t & ~31];"), "race within a warp");
+    assert_stops(1, &after("wait_for_copies(); copy_async<16>(&s[0], &x[1]);"), "misaligned");
+    assert_stops(1, &after("wait_for_copies(); copy_async<8>(&s[t], &x[t + 1]);"), "out of bounds");
+    assert_stops(1, &after("copy_async<8>(&y[t], &x[t]);"), "not from a buffer to shared memory");
+}
+
+#[test]
+fn a_lane_with_nothing_to_copy_stays_in_step() {
+    let body = "__shared__ double s[4][32];
+        for (int k = 0; k < 4; k++) copy_async<8>(&s[k][t], &x[k * 32 + t], t < 8 * k);
+        wait_for_copies();
+        for (int k = 0; k < 4; k++) y[k * 32 + t] = s[k][t];";
+    let Traffic { requests, sectors, useful_bytes, .. } = counts(128, 1, 32, body).reads;
+    assert_eq!((requests, sectors, useful_bytes), (3, 12, 12 * 32));
+}
+
+#[test]
 fn neighbouring_bytes_and_words_do_not_race() {
     let body = "extern __shared__ __align__(16) char memory[];
         __shared__ int words[2][32];

@@ -10,8 +10,8 @@ use crate::common::{Dense, assert_close, each, needing_pivots, random, stack, te
 
 /// An order for each mapping, and a batch of several blocks with a ragged tail.
 const THREAD: (usize, usize) = (4, 150);
-const SUB_WARP: (usize, usize) = (16, 11);
-const BLOCK: (usize, usize) = (40, 2);
+const SUB_WARP: (usize, usize) = (16, 21);
+const BLOCK: (usize, usize) = (56, 2);
 const SCRATCH: (usize, usize) = (180, 1);
 
 /// A solve whose right-hand sides have entries under `scale`, and its answers.
@@ -116,15 +116,15 @@ fn unwritten_memory() {
     assert_caught(
         SUB_WARP,
         ["in1[", "out0["],
-        "unwritten memory: a read of 8 bytes at byte 0 of global",
+        "unwritten memory: a read of 16 bytes at byte 0 of global",
         "out0[",
     );
     let (what, line) = plant(BLOCK, |source| {
-        let kept: Vec<_> = source.lines().filter(|line| !line.contains("= in1[")).collect();
+        let kept: Vec<_> = source.lines().filter(|line| !line.contains("&in1[")).collect();
         kept.join("\n")
     });
     assert!(
-        what.contains("unwritten memory") && what.contains("shared") && line.contains("x_tile["),
+        what.contains("unwritten memory") && what.contains("shared") && line.contains("in1_tile["),
         "{what}\n{line}"
     );
 
@@ -153,7 +153,7 @@ fn races() {
     // The first lane runs on alone, so it finds the others' share of the tile unwritten unless it is cleared.
     let (what, _) = plant(THREAD, |source| {
         let clear =
-            "for (int k = threadIdx.x; k < 2000; k += blockDim.x) ((double*)shared)[k] = 0; __syncthreads();";
+            "for (int k = threadIdx.x; k < 680; k += blockDim.x) ((double*)shared)[k] = 0; __syncthreads();";
         starting_with(&source.replace("__syncwarp();", ""), clear)
     });
     assert!(what.contains("race within a warp"), "{what}");
@@ -162,6 +162,7 @@ fn races() {
         format!("{before}{}", after.replace("__syncthreads();", "__syncwarp();"))
     });
     assert!(what.contains("race within a block"), "{what}");
+    assert_caught(SUB_WARP, ["    wait_for_copies();", ""], "race with an asynchronous copy", "_tile[");
     assert_caught(SUB_WARP, ["team = blockIdx.x", "team = 0"], "race between blocks", "out0[");
 }
 
@@ -170,7 +171,7 @@ fn barriers_and_shuffles_that_some_threads_miss() {
     let barrier = "divergent barrier: thread 5";
     assert_caught(
         BLOCK,
-        ["__syncthreads();", "if (threadIdx.x == 5) return; __syncthreads();"],
+        ["    wait_for_copies();", "wait_for_copies(); if (threadIdx.x == 5) return;"],
         barrier,
         "__sync",
     );

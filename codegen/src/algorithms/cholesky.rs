@@ -4,7 +4,7 @@
 //! reciprocals, and a solve divides by nothing.
 
 use super::triangular::{Diagonal, Triangle, substitute};
-use super::{Core, Matrix, walk};
+use super::{Core, Matrix, dealt, walk};
 
 use crate::Schedule;
 use crate::ir::team::{Array, Expr, Var};
@@ -20,6 +20,9 @@ pub(super) fn flops(l: Core) -> u64 {
 /// pivot on, all is NaN.
 pub(super) fn factor(b: &mut Builder, schedule: &Schedule, l: Matrix, inverses: Array) -> Var {
     b.comment("Cholesky");
+    if !l.core.is_compact() && dealt::applies(b, schedule, l.array, 0, false) {
+        return dealt::cholesky::factor(b, schedule, l.array, inverses);
+    }
     let (n, width, below) = (l.core.rows, schedule.panel, walk::widths(l.core).0);
     let verdict = b.var("verdict", Expr::literal(Ty::Status, 0.0));
     let by_rows = schedule.panel_by_rows;
@@ -43,7 +46,7 @@ pub(super) fn factor(b: &mut Builder, schedule: &Schedule, l: Matrix, inverses: 
             });
         });
     };
-    // The odd columns form the first panel, so that the rows below every panel make whole tiles.
+    // The odd columns form the first panel, so that the rows below every panel make whole patches.
     panel(b, 0.into(), n % width);
     b.sequence("panel", 0..n / width, |b, count| {
         let first = count * width + n % width;

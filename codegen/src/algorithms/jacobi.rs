@@ -69,7 +69,7 @@ impl Normalised {
         let radius = b.var("radius", (gamma * gamma + delta * delta).sqrt());
         let run = b.var("run", delta.get().abs() + radius);
         let rise = b.var("rise", delta.get().lt(0.0).select(-gamma.get(), gamma));
-        let inverse = b.var("inverse", (gamma * gamma + run * run).sqrt().recip());
+        let inverse = b.var("inverse", (gamma * gamma + run * run).sqrt().reciprocal());
         let cos = b.var("cos", needed.get().select(run * inverse, 1.0));
         let sin = b.var("sin", needed.get().select(rise * inverse, 0.0));
         // 1 / cos θ = 2·radius·inverse.

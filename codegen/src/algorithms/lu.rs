@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::pivot::{Divisor, judge_diagonal, unless_zero};
 use super::triangular::{Diagonal, Triangle, substitute};
-use super::{Core, Matrix};
+use super::{Core, Matrix, dealt};
 use crate::ir::team::{Array, Expr, Var};
 use crate::ir::{Binary, Builder, Counter, Index};
 use crate::schedule::{Formulation, Schedule};
@@ -33,13 +33,20 @@ pub(super) fn factor_flops(a: Core) -> u64 {
 /// Overwrites `a` with U and, below the diagonal, L. Step k exchanged rows k and `pivots[k]`.
 pub(super) fn factor(b: &mut Builder, schedule: &Schedule, a: Array, pivots: Array) {
     b.comment("LU with partial pivoting");
-    panels(b, schedule, (a, a.rows.min(a.cols)), Purpose::Keep(pivots));
+    if dealt::applies(b, schedule, a, 0, true) {
+        dealt::lu::factor(b, schedule, a, pivots);
+    } else {
+        panels(b, schedule, (a, a.rows.min(a.cols)), Purpose::Keep(pivots));
+    }
     b.parallel("i", a.cols.min(a.rows)..a.rows, |b, i| b.store(pivots, i, 0, Expr::index(i)));
 }
 
 /// Overwrites `x` with A⁻¹·x, and `a` with U, and gives the status.
 pub(super) fn eliminate(b: &mut Builder, schedule: &Schedule, a: Matrix, x: Array) -> Var {
     b.comment("LU with partial pivoting, applied to the right-hand side as it goes");
+    if dealt::applies(b, schedule, a.array, x.cols, true) {
+        return dealt::lu::solve(b, schedule, a.array, x);
+    }
     if schedule.traded_rows > 0 {
         // The first steps go by panels, until what remains is small.
         let (n, traded) = (a.core.rows, schedule.traded_rows);
@@ -88,19 +95,20 @@ pub(super) fn permute(b: &mut Builder, pivots: Matrix, transposed: bool, x: Arra
 /// Takes the first `steps` steps, and leaves the rest of the matrix up to date.
 ///
 /// The formulations do the same arithmetic, and differ in when each block is brought up to date. The odd columns
-/// form the first panel, so that what remains is made of whole tiles.
+/// form the first panel, so that what remains is made of whole patches.
 fn panels(b: &mut Builder, schedule: &Schedule, (a, steps): (Array, usize), purpose: Purpose) {
     if steps == 0 {
         return;
     }
     let (order, formulation) = (a.rows.min(a.cols), schedule.formulation);
+    let right_looking = matches!(formulation, Formulation::RightLooking | Formulation::DealtRows);
     let step = |b: &mut Builder, first: Index, width: usize| {
         let end = &first + width;
         let (done, here) = (&(Index::from(0)..first.clone()), &(first.clone()..end.clone()));
         let (rest, below, right) =
             (&(first.clone()..a.rows.into()), &(end.clone()..a.rows.into()), &(end..a.cols.into()));
         match formulation {
-            Formulation::RightLooking => {
+            Formulation::RightLooking | Formulation::DealtRows => {
                 panel(b, a, purpose, here, |k| if width == order { k.into() } else { first.clone() });
                 finish_u(b, a, here, right);
                 update(b, a, (below, right), here);
@@ -118,7 +126,7 @@ fn panels(b: &mut Builder, schedule: &Schedule, (a, steps): (Array, usize), purp
             }
         }
     };
-    if formulation == Formulation::RightLooking && (schedule.panel == 0 || order <= 2 * schedule.panel) {
+    if right_looking && (schedule.panel == 0 || order <= 2 * schedule.panel) {
         return step(b, 0.into(), steps);
     }
     let width = schedule.panel.max(1);
@@ -129,7 +137,7 @@ fn panels(b: &mut Builder, schedule: &Schedule, (a, steps): (Array, usize), purp
     if formulation == Formulation::LeftLooking {
         finish_u(b, a, &(0.into()..steps.into()), &(steps.into()..a.cols.into()));
     }
-    if formulation != Formulation::RightLooking {
+    if !right_looking {
         let rest = [a.rows, a.cols].map(|end| steps.into()..end.into());
         update(b, a, (&rest[0], &rest[1]), &(0.into()..steps.into()));
     }

@@ -7,6 +7,7 @@ mod band_lu;
 pub mod blocked;
 mod cholesky;
 mod cyclic_reduction;
+mod dealt;
 mod determinant;
 mod eigh;
 mod equilibrate;

@@ -28,6 +28,16 @@ pub(super) fn judge_diagonal(b: &mut Builder, u: Matrix) -> Var {
     status
 }
 
+/// The status that a pivot of Cholesky gives.
+pub(super) fn judge_definite(b: &mut Builder, pivot: Expr) -> Expr {
+    let pivot = b.share("pivot", pivot);
+    let if_finite = pivot
+        .clone()
+        .gt(0.0)
+        .select(Expr::literal(Ty::Status, 0.0), Expr::from(Failure::NotPositiveDefinite));
+    pivot.is_finite().select(if_finite, Expr::from(Failure::NotFinite))
+}
+
 /// The pivot, or 1 in place of zero. Below a zero pivot all is zero already, and must stay so for `det` and `lu`.
 pub(super) fn unless_zero(pivot: Expr) -> Expr {
     pivot.clone().equals(0.0).select(Expr::literal(pivot.ty, 1.0), pivot)
@@ -57,11 +67,25 @@ impl Divisor {
     }
 
     pub(super) fn reciprocal(b: &mut Builder, pivot: Expr) -> Divisor {
+        let [scale, inverse] = Divisor::scale_and_inverse(b, pivot);
+        Divisor::Reciprocal { scale, inverse }
+    }
+
+    /// The same with no division, which on a GPU has a branch. The scale brings any pivot near 1, so the quotients
+    /// must stay a factor of 4 clear of overflow. A pivot that is zero or not finite gives NaN.
+    pub(super) fn normalised(b: &mut Builder, pivot: Expr) -> Divisor {
+        let pivot = b.share("pivot", pivot);
+        let scale = b.var("scale", (pivot.clone().abs() + pivot.ty.limits().min_positive).normaliser());
+        Divisor::Reciprocal { scale, inverse: b.var("inverse", (pivot * scale).reciprocal()) }
+    }
+
+    /// The two factors of [`Divisor::reciprocal`].
+    pub(super) fn scale_and_inverse(b: &mut Builder, pivot: Expr) -> [Var; 2] {
         let pivot = b.var("pivot", pivot);
         let subnormal = pivot.get().abs().lt(pivot.ty.limits().min_positive);
         let scale =
             b.var("scale", subnormal.select(Expr::literal(pivot.ty, pivot.ty.limits().epsilon.recip()), 1.0));
-        Divisor::Reciprocal { scale, inverse: b.var("inverse", (pivot * scale).recip()) }
+        [scale, b.var("inverse", (pivot * scale).recip())]
     }
 
     pub(super) fn divide(self, dividend: Expr) -> Expr {

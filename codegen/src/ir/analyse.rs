@@ -8,7 +8,7 @@ use super::{Binary, Counter, Index, Ty};
 pub struct Access<'a> {
     /// The array.
     pub array: Array,
-    /// The row and column, or `None` for a copy or a row swap.
+    /// The row and column, or `None` for a copy, a row swap or the ranks of a search.
     pub entry: Option<(&'a Index, &'a Index)>,
     /// Whether it is written.
     pub writes: bool,
@@ -43,7 +43,8 @@ impl Stmt {
             Stmt::For { axis, .. }
             | Stmt::Parallel { axis, .. }
             | Stmt::Repeat { axis, .. }
-            | Stmt::ArgMax { axis, .. } => Some(axis),
+            | Stmt::ArgMax { axis, .. }
+            | Stmt::PivotRank { axis, .. } => Some(axis),
             _ => None,
         }
     }
@@ -53,6 +54,7 @@ impl Stmt {
         match self {
             Stmt::Let(_, value) | Stmt::Assign(_, value) => Some(value),
             Stmt::Fold { value, .. } | Stmt::Store { value, .. } | Stmt::ArgMax { value, .. } => Some(value),
+            Stmt::AsIndex { value, .. } | Stmt::PivotRank { value, .. } => Some(value),
             _ => None,
         }
     }
@@ -99,6 +101,7 @@ pub fn accesses(block: &[Stmt]) -> Vec<Access<'_>> {
             Stmt::Store { array, row, col, .. } => {
                 all.push(Access { array: *array, entry: Some((row, col)), writes: true });
             }
+            Stmt::PivotRank { ranks, .. } => all.push(whole(*ranks, false)),
             Stmt::Copy { to, from } => all.extend([whole(*from, false), whole(*to, true)]),
             Stmt::SwapRows { spans, .. } => {
                 all.extend(spans.iter().flat_map(|span| [whole(span.array, false), whole(span.array, true)]));
@@ -133,7 +136,8 @@ pub fn work(block: &[Stmt], known: &dyn Fn(Counter) -> Option<Index>) -> Option<
     let one = |stmt: &Stmt| match stmt {
         Stmt::Comment(_) => Some(0),
         Stmt::Copy { to, .. } => Some(to.entries() as u64),
-        Stmt::ArgMax { axis, .. } => count(&axis.trips()),
+        Stmt::AsIndex { .. } => Some(1),
+        Stmt::ArgMax { axis, .. } | Stmt::PivotRank { axis, .. } => count(&axis.trips()),
         Stmt::SwapRows { row, end, spans, .. } => {
             let width: Option<u64> = spans.iter().map(|span| count(&(&span.end - &span.start))).sum();
             Some(width? * count(&(end - row))?)

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::prove::Known;
+use super::substitute::rename;
 use super::team::{
     Array, ArrayDecl, Axis, Columns, Expr, FixedTeam, Kernel, Kind, Operand, Stmt, Var, Window,
 };
@@ -14,20 +15,24 @@ pub struct Builder {
     /// The kernel so far; its body is the innermost open block.
     pub kernel: Kernel,
     known: Known,
+    /// How many blocks are open.
+    depth: usize,
+    /// How many of them are parallel loops.
+    parallel_depth: usize,
 }
 
 impl Default for Builder {
     fn default() -> Builder {
         let mut kernel = Kernel { counters: vec!["system".into(), "part".into()], ..Kernel::default() };
         kernel.signature.sizes.push("systems".into());
-        Builder { kernel, known: Known::default() }
+        Builder { kernel, known: Known::default(), depth: 0, parallel_depth: 0 }
     }
 }
 
 impl Builder {
     /// Makes this a kernel for a [`FixedTeam`].
     pub fn fix_team(&mut self, workers: usize) {
-        self.kernel.fixed = Some(FixedTeam { workers, names: Vec::new(), dealt: Vec::new() });
+        self.kernel.fixed = Some(FixedTeam { workers, names: Vec::new() });
     }
 
     /// Names an index in `0..=most` that is the same for all of a fixed team's work.
@@ -37,11 +42,32 @@ impl Builder {
         counter
     }
 
-    /// Declares a local array of which each worker of a fixed team uses only its own rows.
+    /// Declares a local array of which each worker uses only its own rows.
     pub fn dealt(&mut self, name: &str, ty: Ty, rows: usize, cols: usize) -> Array {
         let array = self.local(name, ty, rows, cols);
-        self.kernel.fixed.as_mut().expect("the team is fixed").dealt.push(array);
+        self.kernel.dealt.push(array);
         array
+    }
+
+    /// Declares a local array through which workers pass entries to each other, and which is never in registers.
+    pub fn published(&mut self, name: &str, ty: Ty, rows: usize, cols: usize) -> Array {
+        let array = self.local(name, ty, rows, cols);
+        self.kernel.published.push(array);
+        array
+    }
+
+    /// Gives an array with the entries of the local `array`, which must be written anew before it is read again.
+    ///
+    /// Outside all loops and branches, that is a new name for what `array` has been so far. The two can then be placed
+    /// apart, and neither takes room while the other is in use.
+    pub fn vacate(&mut self, array: Array) -> Array {
+        if self.depth > 0 {
+            return array;
+        }
+        let name = self.kernel.arrays[array.id].name.clone();
+        let earlier = self.local(&name, array.ty, array.rows, array.cols);
+        rename(&mut self.kernel.body, array, earlier);
+        earlier
     }
 
     /// Declares a local array, whose entries start unwritten.
@@ -123,6 +149,13 @@ impl Builder {
         counter
     }
 
+    /// An integer in `0..=most` that depends on the system's data, as an index.
+    pub fn as_index(&mut self, name: &str, value: Expr, most: usize) -> Counter {
+        let counter = self.fresh_counter(name);
+        self.push(Stmt::AsIndex { counter, value, most });
+        counter
+    }
+
     /// A loop whose iterations run in order.
     pub fn sequence(&mut self, name: &str, range: impl Span, body: impl FnOnce(&mut Builder, Counter)) {
         let (axis, body) = self.along(name, range, body);
@@ -131,8 +164,15 @@ impl Builder {
 
     /// A loop whose iterations are independent.
     pub fn parallel(&mut self, name: &str, range: impl Span, body: impl FnOnce(&mut Builder, Counter)) {
+        self.parallel_depth += 1;
         let (axis, body) = self.along(name, range, body);
+        self.parallel_depth -= 1;
         self.push_loop(Stmt::Parallel { axis, body });
+    }
+
+    /// Whether the whole team runs the next statement, since it is in no parallel loop.
+    pub fn has_whole_team(&self) -> bool {
+        self.parallel_depth == 0
     }
 
     /// A parallel loop over the entries of `array`, which stores what `entry` gives.
@@ -178,6 +218,19 @@ impl Builder {
         let ((start, end), counter) = (range.ends(), self.fresh_counter("i"));
         let var = self.fresh_var(name, Ty::Int);
         self.push(Stmt::ArgMax { var, axis: Axis { counter, start, end }, value: value(counter) });
+        var
+    }
+
+    /// The rank of the pivot's row, among the first `rows`: see [`Stmt::PivotRank`].
+    pub fn pivot_rank(
+        &mut self,
+        (ranks, rows): (Array, &Index),
+        first: Index,
+        value: impl FnOnce(Counter) -> Expr,
+    ) -> Var {
+        let (counter, var) = (self.fresh_counter("i"), self.fresh_var("p", Ty::Int));
+        let axis = Axis { counter, start: 0.into(), end: rows.clone() };
+        self.push(Stmt::PivotRank { var, axis, value: value(counter), ranks, first });
         var
     }
 
@@ -232,9 +285,20 @@ impl Builder {
         self.push(Stmt::If { tests, then, otherwise });
     }
 
+    /// Writes `then` for where no index of `tests` is negative.
+    pub fn when(&mut self, tests: impl IntoIterator<Item = Index>, mut then: impl FnMut(&mut Builder)) {
+        self.branch(tests, |b, holds| {
+            if holds {
+                then(b);
+            }
+        });
+    }
+
     fn block(&mut self, fill: impl FnOnce(&mut Builder)) -> Vec<Stmt> {
         let outer = std::mem::take(&mut self.kernel.body);
+        self.depth += 1;
         fill(self);
+        self.depth -= 1;
         std::mem::replace(&mut self.kernel.body, outer)
     }
 

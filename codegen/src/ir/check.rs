@@ -47,6 +47,14 @@ impl Scope<'_> {
         stmt.blocks().filter(|block| !block.is_empty()).try_for_each(|block| scope.clone().block(block))?;
         match stmt {
             Stmt::Let(var, _) | Stmt::ArgMax { var, .. } => self.vars.push(*var),
+            Stmt::PivotRank { var, ranks, first, .. } => {
+                self.index(first).and(same(ranks.ty, Ty::Int))?;
+                self.vars.push(*var);
+            }
+            Stmt::AsIndex { counter, value, .. } => {
+                same(value.ty, Ty::Int)?;
+                self.counters.push(*counter);
+            }
             Stmt::Lookup { counter, at, .. } => {
                 self.index(at)?;
                 self.counters.push(*counter);
@@ -85,7 +93,9 @@ impl Scope<'_> {
             Kind::Binary(_, sides) => same(sides[0].ty, sides[1].ty),
             Kind::MulAdd(parts) => parts.iter().try_for_each(|part| same(part.ty, expr.ty)),
             Kind::Select(parts) => same(parts[0].ty, Ty::Bool).and(same(parts[1].ty, parts[2].ty)),
-            Kind::Literal(_) | Kind::Constant(_) | Kind::Unary(..) | Kind::Cast(_) => Ok(()),
+            Kind::Literal(_) | Kind::Constant(_) | Kind::Unary(..) | Kind::Reciprocal(_) | Kind::Cast(_) => {
+                Ok(())
+            }
         }
     }
 

@@ -1,8 +1,8 @@
 //! Integer expressions over loop counters and launch arguments, kept as a sorted linear combination.
 //!
 //! The normal form is what lets a mapping ask the questions it needs: are two indices equal, how far does
-//! an address move when a counter steps, is a trip count a multiple of the vector width. An index never
-//! depends on a system's data.
+//! an address move when a counter steps, is a trip count a multiple of the vector width. An index sees a
+//! system's data only through a counter that was declared from it.
 
 use std::ops::{Add, Div, Mul, Rem, Sub};
 

@@ -117,6 +117,15 @@ pub enum GpuStmt {
     SyncBlock,
     /// The same for the threads of a warp.
     SyncWarp,
+    /// Makes the compiler read memory again after this point, so that it keeps no copy of an array in registers.
+    Reload,
+    /// Starts a copy from a buffer to shared memory, or of zeros where `present` is false. Nothing may touch its
+    /// destination until the thread has passed a [`GpuStmt::WaitForCopies`].
+    CopyAsync { copy: Transfer, present: Option<Expr> },
+    /// Waits for the thread's own asynchronous copies.
+    WaitForCopies,
+    /// A copy by one load and one store.
+    CopyWide(Transfer),
     /// Asks for the next loop to be unrolled so many times, or else whole.
     Unroll(Option<usize>),
     /// Goes on to the innermost loop's next iteration, if any of the indices is negative.
@@ -129,16 +138,46 @@ pub enum GpuStmt {
     Carve { shared: Index, scratch: Index },
 }
 
+/// Adjacent entries that move in one access. Both ends, each a memory and an offset, are aligned to their total size.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Transfer {
+    pub to: (usize, Index),
+    pub from: (usize, Index),
+    pub entries: usize,
+}
+
+/// How the threads of a system search for its pivot.
+#[derive(Clone, Copy, Debug)]
+pub struct PivotSearch {
+    /// The private memories in which each thread lists its candidates' values, and their ranks.
+    pub lists: [usize; 2],
+    /// The bits that hold any rank.
+    pub bits: u32,
+    /// How many threads there are: adjacent lanes of a warp, or a whole block.
+    pub threads: usize,
+    /// Whether a warp finds its largest integer in one instruction.
+    pub reduces: bool,
+    /// If the threads span warps, shared memory with an integer for each warp.
+    pub mailbox: Option<usize>,
+}
+
 /// The expressions that only a GPU has.
 #[derive(Clone, Debug)]
 #[allow(missing_docs)]
 pub enum GpuExpr {
     /// The thread's number in its block.
     Thread,
+    /// The same, as a value that the compiler must take to be new each time, so that it keeps nothing that follows from it.
+    ThreadAnew,
     /// A value as another lane has it, where lanes are numbered within runs of `width`.
     Shuffle { value_and_lane: Box<[Expr; 2]>, width: usize },
     /// A value as the lane has it whose number differs in the counter's bit.
     ShuffleXor(Box<Expr>, Counter),
+    /// Among the candidates whose rank is at least the operand, the least rank of those with the largest magnitude.
+    PivotRank(PivotSearch, Box<Expr>),
+    /// A [`Reciprocal`](super::team::Kind::Reciprocal), with no test for the numbers that it need not take.
+    Reciprocal(Box<Expr>),
     /// Whether a mask holds in any thread of the warp.
     AnyInWarp(Box<Expr>),
     /// Whether a mask holds in any thread of the block.

@@ -14,6 +14,7 @@ mod print;
 mod prove;
 pub(crate) mod range;
 mod scalar;
+mod substitute;
 pub mod team;
 
 pub use build::{Builder, Span};

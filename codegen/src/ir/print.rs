@@ -51,6 +51,11 @@ impl Kernel {
                     self.index(at)
                 )
             }
+            Stmt::AsIndex { counter, .. } => format!("let {} = {value}", self.counters[counter.0]),
+            Stmt::PivotRank { var, axis, ranks, first, .. } => {
+                let (axis, ranks, first) = (self.axis(axis), self.array(*ranks), self.index(first));
+                format!("let {} = pivot {axis} of {value}, by {ranks} from {first}", self.vars[var.id])
+            }
             Stmt::If { tests, .. } => {
                 let tests: Vec<String> =
                     tests.iter().map(|test| format!("{} >= 0", self.index(test))).collect();
@@ -93,6 +98,7 @@ impl Kernel {
                 None => call(&op.name()),
             },
             Kind::MulAdd(_) => call("fma"),
+            Kind::Reciprocal(_) => call("reciprocal"),
             Kind::Select(_) => call("select"),
             Kind::Cast(_) => call(expr.ty.name()),
         }

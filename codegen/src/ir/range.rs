@@ -5,7 +5,7 @@ use super::team::{Axis, Kernel, Stmt};
 use super::{Atom, Counter, Index};
 
 /// The first and last value of each counter that has them. Inner loops have later counters.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Ranges(Vec<Option<[Index; 2]>>);
 
 /// Which way a bound lies.
@@ -48,8 +48,12 @@ impl Ranges {
         for (counter, _, most) in kernel.fixed.iter().flat_map(|team| &team.names) {
             ranges.set(*counter, 0.into(), (*most).into());
         }
-        for axis in statements(&kernel.body).into_iter().filter_map(Stmt::axis) {
-            ranges.set(axis.counter, axis.start.clone(), &axis.end - 1);
+        for stmt in statements(&kernel.body) {
+            if let Some(axis) = stmt.axis() {
+                ranges.set(axis.counter, axis.start.clone(), &axis.end - 1);
+            } else if let Stmt::AsIndex { counter, most, .. } = stmt {
+                ranges.set(*counter, 0.into(), (*most).into());
+            }
         }
         ranges
     }
@@ -65,6 +69,11 @@ impl Ranges {
 
     pub fn most(&self, index: &Index) -> Option<i64> {
         self.bound(index, Side::Upper, &|_| true)?.as_constant()
+    }
+
+    /// Whether the index is never negative.
+    pub fn proves(&self, index: &Index) -> bool {
+        self.least(index).is_some_and(|least| least >= 0)
     }
 
     /// The most iterations of a loop, or `usize::MAX` if only the launch can tell.

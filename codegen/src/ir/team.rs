@@ -3,7 +3,8 @@
 //! Outside a parallel loop, the team acts as one and every worker sees every variable. Inside, iterations
 //! are independent: each may assign only variables that it declared, and reaches the others by
 //! [`Stmt::Fold`]. A statement sees all that earlier ones stored, so barriers are the mapping's concern.
-//! Control flow depends on indices alone, except that [`Stmt::Repeat`] may end early.
+//! Control flow depends on indices alone, except that [`Stmt::Repeat`] may end early. Only a [`Stmt::AsIndex`] lets
+//! an index depend on the system's data.
 //!
 //! Every operation rounds once, and no compiler may fuse two. A fused multiply-add is a [`Kind::MulAdd`], which the
 //! operators `+` and `-` write when a product stands beside them. [`Expr::binary`] never does, and so it is what
@@ -33,6 +34,12 @@ pub struct Kernel {
     pub idle: Option<Idle>,
     /// Local arrays and windows on buffers.
     pub arrays: Vec<ArrayDecl>,
+    /// The local arrays of which each worker uses only its own rows. They are the last to lose their registers.
+    pub dealt: Vec<Array>,
+    /// The local arrays through which workers pass entries to each other. They are never in registers.
+    pub published: Vec<Array>,
+    /// The dense matrices that it factors by LU or Cholesky, whose rows a schedule may deal to the workers.
+    pub factored: Vec<Factored>,
     /// The names of the variables.
     pub vars: Vec<String>,
     /// The names of the counters, starting with [`SYSTEM`] and [`PART`].
@@ -48,8 +55,19 @@ pub struct FixedTeam {
     pub workers: usize,
     /// Counters that keep one value for all of a team's work, each with that value and a bound on it.
     pub names: Vec<(Counter, Index, usize)>,
-    /// The local arrays of which each worker uses only its own rows. With one row each, they are in registers.
-    pub dealt: Vec<Array>,
+}
+
+/// The size of a dense matrix that a kernel factors.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Factored {
+    pub ty: Ty,
+    pub rows: usize,
+    pub cols: usize,
+    /// The right-hand sides that are eliminated beside it.
+    pub sides: usize,
+    /// Whether each step searches for its pivot, as in LU.
+    pub pivots: bool,
 }
 
 /// How a kernel learns that its loop has ended. It then does nothing but pass that on.
@@ -204,6 +222,12 @@ pub enum Stmt {
         table: usize,
         at: Index,
     },
+    /// Declares a counter from an integer in `0..=most` that depends on the system's data. Only GPU mappings take it.
+    AsIndex {
+        counter: Counter,
+        value: Expr,
+        most: usize,
+    },
     /// Runs `then` if no index of `tests` is negative, and `otherwise` if one is.
     If {
         tests: Vec<Index>,
@@ -232,6 +256,16 @@ pub enum Stmt {
         var: Var,
         axis: Axis,
         value: Expr,
+    },
+    /// The search for a pivot among rows that never move, where `ranks` holds the number that swaps would have given
+    /// each. Of the rows whose rank is `first` or more, `var` is the least rank at which `value` has its largest
+    /// magnitude; with a NaN, any. Only GPU mappings take it.
+    PivotRank {
+        var: Var,
+        axis: Axis,
+        value: Expr,
+        ranks: Array,
+        first: Index,
     },
     /// Exchanges `row` with the row that `other` names, which lies in `row..end`, in each of `spans`.
     SwapRows {
@@ -265,6 +299,8 @@ pub enum Kind {
     Binary(Binary, Box<[Expr; 2]>),
     /// x·y + z, rounded once.
     MulAdd(Box<[Expr; 3]>),
+    /// 1/x to within a unit in the last place, if both are normal numbers. Otherwise it is NaN, or else 1/x.
+    Reciprocal(Box<Expr>),
     Select(Box<[Expr; 3]>),
     /// Between numeric types.
     Cast(Box<Expr>),
@@ -370,6 +406,11 @@ impl Expr {
         Expr::literal(self.ty, 1.0) / self
     }
 
+    /// [`recip`](Self::recip) of a number that is far from underflow and overflow, which a GPU finds sooner.
+    pub fn reciprocal(self) -> Expr {
+        Expr { ty: self.ty, kind: Kind::Reciprocal(Box::new(self)) }
+    }
+
     pub fn is_finite(self) -> Expr {
         self.abs().lt(f64::INFINITY)
     }
@@ -390,7 +431,7 @@ impl Expr {
     pub fn operands(&self) -> &[Expr] {
         match &self.kind {
             Kind::Literal(_) | Kind::Constant(_) | Kind::Var(_) | Kind::Index(_) | Kind::Load(..) => &[],
-            Kind::Unary(_, x) | Kind::Cast(x) => std::slice::from_ref(x),
+            Kind::Unary(_, x) | Kind::Reciprocal(x) | Kind::Cast(x) => std::slice::from_ref(x),
             Kind::Binary(_, xs) => &xs[..],
             Kind::MulAdd(xs) | Kind::Select(xs) => &xs[..],
         }

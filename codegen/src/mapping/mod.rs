@@ -14,6 +14,8 @@ pub struct Launch {
     pub parts: Option<usize>,
     /// The threads of a block; 1 on a CPU.
     pub threads: usize,
+    /// The blocks that the compiler must leave registers for on one multiprocessor; 0 on a CPU.
+    pub resident: usize,
     /// The dynamic shared memory of a block.
     pub shared_bytes: usize,
     /// The scratch memory that one running team needs, aligned to 64 bytes.

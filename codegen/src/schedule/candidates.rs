@@ -3,8 +3,11 @@
 //! A *team* is a schedule's mapping, lanes and threads, which only make sense together. The other fields are free
 //! within their bounds. A schedule outside this space is never generated, whoever asks for it.
 
-use super::gpu::{ARRAY_REGISTERS, WARP, WARP_BYTES, lanes_to_fit};
-use super::{BatchClass, Formulation, Mapping, Schedule, Stores, Target};
+use super::gpu::{
+    ARRAY_REGISTERS, FIXED_HEADROOM, HEADROOM, ITERATING_REGISTERS, MOST_REGISTERS, MOST_ROWS, WARP,
+    WARP_BYTES, lanes_to_fit, suits_one_thread,
+};
+use super::{BatchClass, Formulation, Loads, Mapping, Schedule, Stores, Target};
 use crate::ir::live::peak;
 use crate::ir::team::{Array, Kernel};
 
@@ -17,6 +20,9 @@ const MOST_TILES: usize = 2;
 const MOST_PANEL: usize = 32;
 const MOST_PREFETCH: usize = 1 << 20;
 
+/// The threads of a block, where each warp has systems of its own.
+const BLOCK_SIZES: [usize; 4] = [32, 64, 128, 256];
+
 type Team = (Mapping, usize, usize);
 
 /// One choice, which a tuner settles before it turns to the next.
@@ -27,6 +33,8 @@ pub enum Knob {
     Team,
     Prefetch,
     Stores,
+    Loads,
+    Registers,
     Tiles,
     Panel,
     Unroll,
@@ -40,6 +48,8 @@ impl Knob {
         Knob::Team,
         Knob::Prefetch,
         Knob::Stores,
+        Knob::Loads,
+        Knob::Registers,
         Knob::Tiles,
         Knob::Panel,
         Knob::Unroll,
@@ -73,13 +83,24 @@ impl Space {
     /// Whether a kernel with this schedule fits the machine, and can be built in a bounded time.
     pub fn admits(&self, schedule: &Schedule) -> bool {
         let default = &self.default;
-        let team = |schedule: &Schedule| (schedule.mapping, schedule.lanes, schedule.threads);
+        // Warps that work alone can be put in blocks of any size.
+        let any_block = matches!(schedule.mapping, Mapping::Thread | Mapping::SubWarp)
+            && BLOCK_SIZES.contains(&schedule.threads);
+        let is_team = |(mapping, lanes, threads): Team| {
+            (mapping, lanes) == (schedule.mapping, schedule.lanes)
+                && (any_block || threads == schedule.threads)
+        };
         (!self.fixed || schedule == default)
-            && (team(schedule) == team(default) || self.teams.contains(&team(schedule)))
+            && (is_team((default.mapping, default.lanes, default.threads))
+                || self.teams.iter().copied().any(is_team))
             && schedule.unroll <= MOST_UNROLL.max(default.unroll)
             && (1..=MOST_ACCUMULATORS.max(default.accumulators)).contains(&schedule.accumulators)
             && (1..=MOST_TILES).contains(&schedule.tiles)
             && schedule.panel <= MOST_PANEL.max(default.panel)
+            && (schedule.loads == Loads::Plain || default.loads == Loads::Async)
+            && !(self.on_cpu && schedule.formulation == Formulation::DealtRows)
+            && schedule.registers <= ITERATING_REGISTERS
+            && (self.on_cpu || (FIXED_HEADROOM..=MOST_REGISTERS).contains(&schedule.headroom))
             && schedule.prefetch <= MOST_PREFETCH.max(default.prefetch)
     }
 
@@ -102,16 +123,32 @@ impl Space {
             Knob::Tiles if base.mapping == Mapping::Lanes => {
                 (1..=MOST_TILES).map(|tiles| Schedule { tiles, ..base }).collect()
             }
-            Knob::Prefetch | Knob::Stores | Knob::Tiles => Vec::new(),
+            Knob::Loads => [Loads::Plain, Loads::Async].map(|loads| Schedule { loads, ..base }).into(),
+            Knob::Registers if !cpu => {
+                let budgets = [64, ARRAY_REGISTERS, ITERATING_REGISTERS]
+                    .map(|registers| Schedule { registers, ..base });
+                let margins =
+                    [FIXED_HEADROOM, HEADROOM, MOST_REGISTERS].map(|headroom| Schedule { headroom, ..base });
+                [budgets, margins].concat()
+            }
+            Knob::Prefetch | Knob::Stores | Knob::Registers | Knob::Tiles => Vec::new(),
             Knob::Panel => [0, 2, 4, 8, 16].map(|panel| Schedule { panel, ..base }).into(),
             Knob::Unroll => {
                 let limits = if cpu { [16, 72, 256, 1024] } else { [500, 1500, 3500, 7000] };
                 limits.map(|unroll| Schedule { unroll, ..base }).into()
             }
-            Knob::Accumulators => [1, 4, 8, 16].map(|accumulators| Schedule { accumulators, ..base }).into(),
-            Knob::Formulation => [Formulation::RightLooking, Formulation::LeftLooking, Formulation::Crout]
-                .map(|formulation| Schedule { formulation, ..base })
-                .into(),
+            Knob::Accumulators => {
+                let counts: &[usize] = if cpu { &[1, 4, 8, 16] } else { &[1, 4, 8, 16, 32] };
+                counts.iter().map(|&accumulators| Schedule { accumulators, ..base }).collect()
+            }
+            Knob::Formulation => [
+                Formulation::RightLooking,
+                Formulation::LeftLooking,
+                Formulation::Crout,
+                Formulation::DealtRows,
+            ]
+            .map(|formulation| Schedule { formulation, ..base })
+            .into(),
         };
         all.retain(|schedule| *schedule != base && self.admits(schedule));
         all
@@ -144,15 +181,17 @@ fn gpu_teams(kernel: &Kernel, default: &Schedule) -> Vec<Team> {
 
     let mut teams = Vec::new();
     if default.mapping != Mapping::Block {
-        teams.extend([32, 64, 128, 256].map(|threads| (default.mapping, default.lanes, threads)));
+        teams.extend(BLOCK_SIZES.map(|threads| (default.mapping, default.lanes, threads)));
     }
-    if kernel.parts.is_none() && bytes <= 4 * ARRAY_REGISTERS {
-        teams.push((Mapping::Thread, 1, 128));
+    let threads = default.threads.min(2 * WARP);
+    if kernel.parts.is_none() && (bytes <= 4 * ARRAY_REGISTERS || suits_one_thread(order, largest, bytes)) {
+        teams.push((Mapping::Thread, 1, threads));
     }
     if kernel.parts.is_none() && bytes <= WARP_BYTES {
-        let fitting = order.max(lanes_to_fit(bytes))..=largest.next_power_of_two().min(WARP);
-        let widths = [4, 8, 16, 32].into_iter().filter(|lanes| fitting.contains(lanes));
-        teams.extend(widths.map(|lanes| (Mapping::SubWarp, lanes, 128)));
+        let fewest = order.div_ceil(MOST_ROWS).max(lanes_to_fit(bytes));
+        let fitting = fewest..=largest.next_power_of_two().max(fewest).min(WARP);
+        let widths = [2, 4, 8, 16, 32].into_iter().filter(|lanes| fitting.contains(lanes));
+        teams.extend(widths.map(|lanes| (Mapping::SubWarp, lanes, threads)));
     }
     let busy = |threads: &usize| kernel.parts.is_some() || *threads <= largest;
     teams.extend([64, 128, 256, 512].into_iter().filter(busy).map(|n| (Mapping::Block, n, n)));

@@ -23,7 +23,7 @@ const UNBLOCKED_ORDER: usize = 8;
 const UNROLLED_ORDER: usize = 12;
 /// Enough statements for such a factorisation or product; its kernel builds in a second or so.
 const UNROLL_WHOLE: u64 = 1024;
-/// Enough for one register tile of a panel's update.
+/// Enough for one patch of a panel's update.
 const UNROLL_TILE: u64 = 72;
 /// A recurrence over arrays no larger than this leaves the processor waiting, and has registers to spare.
 const TINY_ENTRIES: usize = 16;

@@ -1,6 +1,6 @@
 //! A schedule as named fields of text. Stores on disk hold these words, so none of them may change its meaning.
 
-use super::{Formulation, Mapping, Schedule, Stores};
+use super::{Formulation, Loads, Mapping, Schedule, Stores};
 
 /// Some of a schedule's fields, each a name and a value.
 pub type Fields = Vec<(String, String)>;
@@ -61,9 +61,24 @@ macro_rules! fields {
 
 numbers!(usize, u64);
 words!(Mapping { Lanes = "lanes", Within = "within", Thread = "thread", SubWarp = "sub-warp", Block = "block" });
-words!(Formulation { RightLooking = "right-looking", LeftLooking = "left-looking", Crout = "crout" });
+words!(Formulation { RightLooking = "right-looking", LeftLooking = "left-looking", Crout = "crout", DealtRows = "dealt-rows" });
+words!(Loads { Plain = "plain", Async = "async" });
 words!(Stores { Cached = "cached", Streaming = "streaming", BySize = "by-size" });
-fields!(mapping, lanes, tiles, threads, unroll, accumulators, panel, formulation, prefetch, stores);
+fields!(
+    mapping,
+    lanes,
+    tiles,
+    threads,
+    unroll,
+    accumulators,
+    panel,
+    formulation,
+    prefetch,
+    stores,
+    loads,
+    registers,
+    headroom
+);
 
 impl Schedule {
     /// The fields in which it differs from `other`, for people.

@@ -87,6 +87,18 @@ pub enum Formulation {
     LeftLooking,
     /// To each later panel and to the rows of U beside it, so that every entry is updated once.
     Crout,
+    /// At once, with each row staying in one worker's registers, and the pivot's row broadcast at every step. It is for
+    /// teams of GPU threads, and covers Cholesky too. A matrix that is too large for their registers is right-looking.
+    DealtRows,
+}
+
+/// How a GPU brings its inputs into shared memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Loads {
+    /// Through registers, each just before it is needed.
+    Plain,
+    /// By asynchronous copies, as many inputs at once as there is room for. It takes sm_80.
+    Async,
 }
 
 /// The order of the loops in a triangular solve.
@@ -141,7 +153,7 @@ pub struct Schedule {
     pub threads: usize,
     /// The most statements that a loop is unrolled to.
     pub unroll: u64,
-    /// The most running sums that a register tile holds.
+    /// The most running sums that one worker holds in registers for a product.
     pub accumulators: usize,
     /// The columns of a factorisation's panel; 0 for no panels.
     pub panel: usize,
@@ -151,6 +163,14 @@ pub struct Schedule {
     pub prefetch: usize,
     /// How outputs are written on a CPU.
     pub stores: Stores,
+    /// How inputs are read on a GPU.
+    pub loads: Loads,
+    /// The 32-bit registers that a GPU thread may give to arrays.
+    pub registers: usize,
+    /// The registers that a GPU thread is sure to have beside its arrays. With fewer, more blocks run at once.
+    pub headroom: usize,
+    /// Whether a warp finds its largest integer in one instruction. It takes sm_80.
+    pub warp_reductions: bool,
     /// The most shared memory that a block may take; 0 on a CPU.
     pub shared_bytes: usize,
 
@@ -185,6 +205,10 @@ impl Schedule {
             formulation: Formulation::RightLooking,
             prefetch: 0,
             stores: Stores::Cached,
+            loads: Loads::Plain,
+            registers: 0,
+            headroom: 0,
+            warp_reductions: false,
             shared_bytes: 0,
             substitution: Substitution::AlongStorage,
             traded_rows: 0,

@@ -25,6 +25,7 @@ const WORKER_FILES: &Files = files![
     "races.h",
     "counters.h",
     "memory.h",
+    "copies.h",
     "threads.h",
     "hooks.h",
     "worker.cpp"

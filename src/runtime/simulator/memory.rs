@@ -8,8 +8,9 @@ use crate::runtime::cache::lock;
 /// All of it is the host's memory, twice over during a launch.
 pub(super) const MEMORY_BYTES: usize = 4 << 30;
 
+/// The contents of a buffer, and which of them have been written.
 #[derive(Clone, Default)]
-pub(super) struct Buffer {
+pub(super) struct TrackedBytes {
     pub bytes: Vec<u8>,
     /// A bit for each byte, in whole 16-bit words.
     pub written: Vec<u8>,
@@ -17,9 +18,9 @@ pub(super) struct Buffer {
     pub writer: Option<Arc<str>>,
 }
 
-impl Buffer {
-    pub fn unwritten(len: usize) -> Buffer {
-        Buffer { bytes: vec![0; len], written: vec![0; len.div_ceil(16) * 2], writer: None }
+impl TrackedBytes {
+    pub fn unwritten(len: usize) -> TrackedBytes {
+        TrackedBytes { bytes: vec![0; len], written: vec![0; len.div_ceil(16) * 2], writer: None }
     }
 
     /// Notes that the first `len` bytes are written.
@@ -37,7 +38,7 @@ impl Buffer {
 struct Allocation {
     capacity: usize,
     /// A launch works on a snapshot, so that launches that read one buffer need not wait for each other.
-    buffer: Arc<Buffer>,
+    buffer: Arc<TrackedBytes>,
 }
 
 #[derive(Default)]
@@ -70,11 +71,11 @@ impl Memory {
     }
 
     /// An address that is not allocated has no bytes, so any access to it is out of bounds.
-    pub fn get(&self, address: u64) -> Arc<Buffer> {
+    pub fn get(&self, address: u64) -> Arc<TrackedBytes> {
         lock(&self.0).live.get(&address).map(|allocation| allocation.buffer.clone()).unwrap_or_default()
     }
 
-    pub fn set(&self, address: u64, buffer: Buffer) {
+    pub fn set(&self, address: u64, buffer: TrackedBytes) {
         if let Some(allocation) = lock(&self.0).live.get_mut(&address) {
             allocation.buffer = Arc::new(buffer);
         }

@@ -24,7 +24,7 @@ use super::gpu::{Driver, Lane, Properties};
 use crate::{Error, ErrorKind, Result};
 use build::Toolchain;
 use kernel::{Kernel, MAX_BLOCKS};
-use memory::{Buffer, MEMORY_BYTES, Memory};
+use memory::{MEMORY_BYTES, Memory, TrackedBytes};
 use worker::{Argument, Binding, Job, Outcome};
 
 /// A block is taken to hang once it has run for this much CPU time and written no new byte.
@@ -101,7 +101,8 @@ impl Simulator {
         match worker::run(&Toolchain::get()?.worker, &job) {
             Ok(Outcome::Finished(counts, buffers)) => {
                 for (binding, buffer) in job.bindings.iter().filter(|binding| binding.writable).zip(buffers) {
-                    self.memory.set(binding.address, Buffer { writer: Some(kernel.name.clone()), ..buffer });
+                    self.memory
+                        .set(binding.address, TrackedBytes { writer: Some(kernel.name.clone()), ..buffer });
                 }
                 self.record(kernel, counts);
                 Ok(())
@@ -160,7 +161,7 @@ impl Driver for Simulator {
     }
 
     fn renew(&self, address: u64, len: usize) {
-        self.memory.set(address, Buffer::unwritten(len));
+        self.memory.set(address, TrackedBytes::unwritten(len));
     }
 
     unsafe fn free(&self, address: u64) {
@@ -168,7 +169,7 @@ impl Driver for Simulator {
     }
 
     unsafe fn upload(&self, _: Lane, address: u64, bytes: &[MaybeUninit<u8>]) -> Result<()> {
-        let mut buffer = Buffer::clone(&self.memory.get(address));
+        let mut buffer = TrackedBytes::clone(&self.memory.get(address));
         // SAFETY: both are this long. Bytes that the host left unwritten are only ever copied, into a pipe or back.
         unsafe { buffer.bytes[..bytes.len()].as_mut_ptr().copy_from(bytes.as_ptr().cast(), bytes.len()) };
         buffer.mark(bytes.len());

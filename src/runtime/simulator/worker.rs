@@ -10,7 +10,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::Counts;
-use super::memory::Buffer;
+use super::memory::TrackedBytes;
 use crate::runtime::cache::lock;
 
 /// A worker keeps the kernels and the pages that it has used, so it is retired after this many.
@@ -25,7 +25,7 @@ pub(super) struct Binding<'a> {
     pub name: &'a str,
     pub address: u64,
     pub writable: bool,
-    pub buffer: Arc<Buffer>,
+    pub buffer: Arc<TrackedBytes>,
 }
 
 pub(super) enum Argument {
@@ -59,7 +59,7 @@ pub(super) struct Fault {
 
 pub(super) enum Outcome {
     /// With the new contents of each writable binding.
-    Finished(Counts, Vec<Buffer>),
+    Finished(Counts, Vec<TrackedBytes>),
     Faulted(Fault),
 }
 
@@ -179,7 +179,7 @@ impl Worker {
         }
         let mut buffers = Vec::new();
         for binding in job.bindings.iter().filter(|binding| binding.writable) {
-            let mut buffer = Buffer::unwritten(binding.buffer.bytes.len());
+            let mut buffer = TrackedBytes::unwritten(binding.buffer.bytes.len());
             self.output.read_exact(&mut buffer.bytes)?;
             self.output.read_exact(&mut buffer.written)?;
             buffers.push(buffer);

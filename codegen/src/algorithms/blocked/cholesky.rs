@@ -2,7 +2,10 @@
 //!
 //! Nothing above the diagonal is read or written. A bad pivot fills all later columns with NaN, and keeps its verdict.
 
-use super::{Draft, Pass, SIDE, STRIP, Sums, Tile, WIDTH, Work, before, or_zero, past, substitute, when};
+use super::{
+    Draft, Pass, ProductBlock, SIDE, STRIP, Sums, WIDTH, Work, before, fill_or_zero, or_zero, past,
+    substitute,
+};
 use crate::Schedule;
 use crate::algorithms::{Core, Matrix, Routine, cholesky};
 use crate::ir::team::{Expr, PART};
@@ -29,7 +32,7 @@ fn factor_diagonal(a: Core) -> Pass {
     b.fill(block.array, |b, i, j| {
         let entry =
             b.var("entry", Expr::index(i).equals(Expr::index(j)).select(Expr::literal(a.ty, 1.0), 0.0));
-        when(b, [before(i, &order), i - j], |b| b.assign(entry, l.at(first + i, first + j)));
+        b.when([before(i, &order), i - j], |b| b.assign(entry, l.at(first + i, first + j)));
         entry.get()
     });
     let own_inverses = b.local("inverses", a.ty, WIDTH, 1);
@@ -38,7 +41,7 @@ fn factor_diagonal(a: Core) -> Pass {
     b.comment("Store the block. The first bad pivot of all the panels gives the verdict");
     b.parallel("i", 0..WIDTH, |b, i| {
         b.parallel("j", 0..WIDTH, |b, j| {
-            when(b, [before(i, &order), i - j], |b| b.store(l, first + i, first + j, block.at(i, j)));
+            b.when([before(i, &order), i - j], |b| b.store(l, first + i, first + j, block.at(i, j)));
         });
     });
     b.parallel("i", (0, &order), |b, i| b.store(inverses, first + i, 0, own_inverses.at(i, 0)));
@@ -61,11 +64,11 @@ fn solve_below(a: Core) -> Pass {
     let top = b.name("top", PART * STRIP + first + WIDTH, a.rows);
 
     let (block, own_inverses) = (b.local("block", a.ty, WIDTH, WIDTH), b.local("inverses", a.ty, WIDTH, 1));
-    b.fill(block, |b, i, j| or_zero(b, a.ty, [before(j, i)], |_| l.at(first + i, first + j)));
+    fill_or_zero(b, block, |i, j| [before(j, i)], &|_, i, j| l.at(first + i, first + j));
     b.parallel("i", 0..WIDTH, |b, i| b.store(own_inverses, i, 0, inverses.at(first + i, 0)));
     b.comment("Rows reach their threads through shared memory, so that a warp loads adjacent entries");
     let (relay, x) = (b.local("relay", a.ty, STRIP, WIDTH), b.dealt("x", a.ty, STRIP, WIDTH));
-    b.fill(relay, |b, i, j| or_zero(b, a.ty, [before(top + i, a.rows)], |_| l.at(top + i, first + j)));
+    fill_or_zero(b, relay, |i, _| [before(top + i, a.rows)], &|_, i, j| l.at(top + i, first + j));
     b.comment("Forward substitution, with a thread a row");
     b.parallel("i", 0..STRIP, |b, i| {
         b.sequence("j", 0..WIDTH, |b, j| b.store(x, i, j, relay.at(i, j)));
@@ -74,7 +77,7 @@ fn solve_below(a: Core) -> Pass {
     });
     b.parallel("i", 0..STRIP, |b, i| {
         b.parallel("j", 0..WIDTH, |b, j| {
-            when(b, [before(top + i, a.rows)], |b| b.store(l, top + i, first + j, relay.at(i, j)))
+            b.when([before(top + i, a.rows)], |b| b.store(l, top + i, first + j, relay.at(i, j)))
         });
     });
 
@@ -88,29 +91,29 @@ fn solve_below(a: Core) -> Pass {
 
 fn update(a: Core) -> Pass {
     let header = ["The update of the lower triangle that is left after a panel: A22 -= L21 * L21'."];
-    let mut draft = Draft::new("cholesky_update", &header, a, Tile::WORKERS).shared();
+    let mut draft = Draft::new("cholesky_update", &header, a, ProductBlock::WORKERS).shared();
     let l = draft.window(L, a, true);
     let (b, first) = (&mut draft.b, draft.first);
-    let tile = Tile::of_team(b, first + WIDTH, a.rows, a.rows);
+    let block = ProductBlock::of_team(b, first + WIDTH, a.rows, a.rows);
     let in_triangle = |i: &Index, j: &Index| [before(i, a.rows), i - j];
-    when(b, [tile.reaches_diagonal()], |b| {
+    b.when([block.reaches_diagonal()], |b| {
         let sums = Sums::new(b, a.ty, &|b, i, j| {
-            let (i, j) = tile.place(i, j);
+            let (i, j) = block.place(i, j);
             or_zero(b, a.ty, in_triangle(&i, &j), |_| l.at(&i, &j))
         });
         let below = |_: &mut Builder, i: &Index, k: &Index| l.at(i, first + k);
-        sums.fold(b, &tile, Binary::Sub, WIDTH, [&below, &|b, k, j| below(b, j, k)]);
+        sums.fold(b, &block, Binary::Sub, WIDTH, [&below, &|b, k, j| below(b, j, k)]);
         sums.each(b, |b, i, j, sum| {
-            let (i, j) = tile.place(i, j);
-            when(b, in_triangle(&i, &j), |b| b.store(l, &i, &j, sum.clone()));
+            let (i, j) = block.place(i, j);
+            b.when(in_triangle(&i, &j), |b| b.store(l, &i, &j, sum.clone()));
         });
     });
     draft.finish(|a, panel| {
         let rows = past(a.rows, panel);
-        // Each row of the panel serves one row and one column of tiles, which meet on the diagonal.
+        // Each row of the panel serves one row and one column of blocks, which meet on the diagonal.
         let entries = rows * (rows + 1) + WIDTH * rows * rows.div_ceil(SIDE);
         Work {
-            teams: Tile::count(rows, rows),
+            teams: ProductBlock::count(rows, rows),
             flops: WIDTH * rows * (rows + 1),
             bytes: entries * a.ty.bytes(),
         }

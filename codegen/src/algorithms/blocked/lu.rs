@@ -3,11 +3,14 @@
 //! A panel's swaps follow one another, so the panel also notes where each of its rows came from. The other columns
 //! then move every row straight to its place.
 
-use super::{Draft, Pass, STRIP, Sums, Tile, WIDTH, Work, before, or_zero, past, substitute, when};
-use crate::algorithms::pivot::{Divisor, unless_zero};
+use super::{
+    Draft, Pass, ProductBlock, STRIP, Sums, WIDTH, Work, before, fill_or_zero, or_zero, past, substitute,
+};
+use crate::algorithms::dealt::Step;
+use crate::algorithms::dealt::lu::Elimination;
 use crate::algorithms::{Core, Routine};
-use crate::ir::team::{Array, Expr, PART, SYSTEM};
-use crate::ir::{Binary, Builder, Counter, Index, Ty};
+use crate::ir::team::{Expr, PART, SYSTEM};
+use crate::ir::{Binary, Builder, Index, Ty};
 
 const LU: (usize, &str) = (0, "lu");
 const PIVOTS: (usize, &str) = (1, "pivots");
@@ -15,6 +18,9 @@ const SOURCES: (usize, &str) = (2, "sources");
 
 /// The most rows that get a worker each. A taller panel stays in memory.
 const MOST_WORKERS: usize = 512;
+
+/// The steps of a panel that share their code.
+const SHARED_STEPS: usize = 4;
 
 pub(super) fn passes(a: Core) -> Vec<Pass> {
     vec![factor_panel(a), swap_rows(a, Side::Left), swap_rows(a, Side::Right), update(a)]
@@ -39,50 +45,51 @@ fn factor_panel(a: Core) -> Pass {
     let rows = b.name("rows", Index::from(a.rows) - first, a.rows);
 
     let height = a.rows.next_multiple_of(STRIP).max(workers);
-    let (panel, origins) = (b.dealt("panel", a.ty, height, WIDTH), b.dealt("origin", Ty::Int, height, 1));
-    let relay = b.local("relay", a.ty, STRIP, WIDTH);
+    let (panel, relay) = (b.dealt("panel", a.ty, height, WIDTH), b.local("relay", a.ty, STRIP, WIDTH));
     let by_strips = |b: &mut Builder, body: &dyn Fn(&mut Builder, &Index)| {
         b.sequence("strip", 0..height / STRIP, |b, strip| {
-            when(b, [before(strip * STRIP, rows)], |b| body(b, &(strip * STRIP)))
+            b.when([before(strip * STRIP, rows)], |b| body(b, &(strip * STRIP)))
         });
     };
 
     b.comment("Rows reach their threads through shared memory, so that a warp loads adjacent entries");
     by_strips(b, &|b, top| {
-        b.fill(relay, |b, i, j| {
-            or_zero(b, a.ty, [before(top + i, rows), before(j, &cols)], |_| lu.at(first + top + i, first + j))
-        });
+        let inside = |i: &Index, j: &Index| [before(top + i, rows), before(j, &cols)];
+        fill_or_zero(b, relay, inside, &|_, i, j| lu.at(first + top + i, first + j));
         b.parallel("i", (top, top + STRIP), |b, i| {
             b.sequence("j", 0..WIDTH, |b, j| b.store(panel, i, j, relay.at(i - top, j)));
-            b.store(origins, i, 0, Expr::index(first + i));
         });
     });
 
-    b.comment("Each step turns the rows left by one entry, so that entry 0 is always in the pivot's column");
-    b.sequence("k", (0, &steps), |b, k| {
-        let p = b.arg_max("p", (k, rows), |i| panel.at(i, 0).abs());
-        b.store(pivots, first + k, 0, Expr::index(first) + p);
-        b.swap_rows(k, p, &[(panel, 0.into()), (origins, 0.into())]);
-        eliminate(b, panel, k, rows);
+    b.comment("Rows stay with their threads, and only their ranks are swapped");
+    let elimination = Elimination::new(b, panel, rows.into());
+    // The last panel of a ragged matrix may stop at any step, which would leave its columns rotated.
+    let shared_steps = if steps.as_constant().is_some() { SHARED_STEPS } else { 1 };
+    Step::each(b, WIDTH, shared_steps, |b, step| {
+        b.when([before(&step.k, &steps)], |b| {
+            let (p, pivot) = elimination.choose(b, step);
+            b.store(pivots, first + &step.k, 0, Expr::index(first) + p);
+            elimination.eliminate(b, step, pivot, true);
+        });
     });
 
-    b.comment("Store the rows, and where each came from");
+    b.comment("Store each row at its rank, and note where it came from");
+    elimination.each_row(b, |b, i, rank| b.store(sources, first + rank, 0, Expr::index(first + i)));
     by_strips(b, &|b, top| {
-        b.parallel("i", (top, top + STRIP), |b, i| {
-            let turned =
-                |j: Counter| if steps.as_constant().is_some() { j.into() } else { (j + &steps) % WIDTH };
-            b.sequence("j", 0..WIDTH, |b, j| b.store(relay, i - top, turned(j), panel.at(i, j)));
-            when(b, [before(i, rows)], |b| b.store(sources, first + i, 0, origins.at(i, 0)));
+        elimination.each_row(b, |b, i, rank| {
+            b.when([rank - top, before(rank, top + STRIP)], |b| {
+                b.sequence("j", 0..WIDTH, |b, j| b.store(relay, rank - top, j, panel.at(i, j)));
+            });
         });
         b.parallel("i", 0..STRIP, |b, i| {
             b.parallel("j", 0..WIDTH, |b, j| {
                 let inside = [before(top + i, rows), before(j, &cols)];
-                when(b, inside, |b| b.store(lu, first + top + i, first + j, relay.at(i, j)));
+                b.when(inside, |b| b.store(lu, first + top + i, first + j, relay.at(i, j)));
             });
         });
     });
     // The rows of a tall matrix that no step reaches stay where they are.
-    when(b, [first * -1], |b| {
+    b.when([first * -1], |b| {
         b.parallel("i", a.cols.min(a.rows)..a.rows, |b, i| b.store(pivots, i, 0, Expr::index(i)))
     });
 
@@ -91,26 +98,6 @@ fn factor_panel(a: Core) -> Pass {
         let flops = Routine::Lu.flops(&[Core::dense(a.ty, rows, cols)]) as usize;
         Work { teams: 1, flops, bytes: 2 * rows * cols * a.ty.bytes() + (rows + steps) * Ty::Int.bytes() }
     })
-}
-
-/// Step `k` of a panel, whose rows have turned `k` times and whose pivot is in row `k`. They turn once more.
-fn eliminate(b: &mut Builder, panel: Array, k: Counter, rows: Counter) {
-    let pivot_row = b.local("pivot_row", panel.ty, 1, WIDTH);
-    b.parallel("i", 0..panel.rows, |b, i| {
-        when(b, [i - k, k - i], |b| {
-            b.sequence("j", 0..WIDTH, |b, j| b.store(pivot_row, 0, j, panel.at(i, j)))
-        });
-    });
-    let divisor = Divisor::reciprocal(b, unless_zero(pivot_row.at(0, 0)));
-    b.parallel("i", (0, rows), |b, i| {
-        let below = b.var("below", Expr::index(i).gt(Expr::index(k)));
-        let l = b.var("l", below.get().select(divisor.divide(panel.at(i, 0)), panel.at(i, 0)));
-        b.sequence("j", 1..WIDTH, |b, j| {
-            let open = below & Expr::index(j + k).lt(WIDTH as f64);
-            b.store(panel, i, j - 1, open.select(panel.at(i, j) - l * pivot_row.at(0, j), panel.at(i, j)));
-        });
-        b.store(panel, i, WIDTH - 1, l);
-    });
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -139,7 +126,7 @@ fn swap_rows(a: Core, side: Side) -> Pass {
 
     let l = (side == Side::Right).then(|| {
         let l = b.local("l", a.ty, WIDTH, WIDTH);
-        b.fill(l, |b, i, j| or_zero(b, a.ty, [before(i, &steps)], |_| lu.at(first + i, first + j)));
+        fill_or_zero(b, l, |i, _| [before(i, &steps)], &|_, i, j| lu.at(first + i, first + j));
         l
     });
     let column = b.dealt("column", a.ty, STRIP, WIDTH);
@@ -147,7 +134,7 @@ fn swap_rows(a: Core, side: Side) -> Pass {
         let j = left + own;
         let fetch =
             |b: &mut Builder, row: Index| lu.at(b.lookup("source", sources, SYSTEM * a.rows + row), &j);
-        when(b, [before(&j, &end)], |b| {
+        b.when([before(&j, &end)], |b| {
             b.comment(
                 "A thread takes a column. It gathers the entries that belong beside the panel's diagonal",
             );
@@ -158,7 +145,7 @@ fn swap_rows(a: Core, side: Side) -> Pass {
             b.comment("Those that they displace go down to the pivots' rows");
             b.sequence("r", (0, &steps), |b, r| {
                 let p = b.lookup("p", pivots, SYSTEM * a.rows + first + r);
-                when(b, [p - first - &steps], |b| {
+                b.when([p - first - &steps], |b| {
                     let entry = fetch(b, p.into());
                     b.store(lu, p, &j, entry);
                 });
@@ -168,7 +155,7 @@ fn swap_rows(a: Core, side: Side) -> Pass {
                 substitute(b, (column, own), l, None);
             }
             b.sequence("r", 0..WIDTH, |b, r| {
-                when(b, [before(r, &steps)], |b| b.store(lu, first + r, &j, column.at(own, r)))
+                b.when([before(r, &steps)], |b| b.store(lu, first + r, &j, column.at(own, r)))
             });
         });
     });
@@ -193,23 +180,29 @@ fn swap_rows(a: Core, side: Side) -> Pass {
 
 fn update(a: Core) -> Pass {
     let header = ["The update of all that is below a panel and on its right: A22 -= L21 * U12."];
-    let mut draft = Draft::new("lu_update", &header, a, Tile::WORKERS).shared();
+    let mut draft = Draft::new("lu_update", &header, a, ProductBlock::WORKERS).shared();
     let lu = draft.window(LU, a, true);
     let (b, first) = (&mut draft.b, draft.first);
-    let tile = Tile::of_team(b, first + WIDTH, a.rows, a.cols);
+    let block = ProductBlock::of_team(b, first + WIDTH, a.rows, a.cols);
     let sums = Sums::new(b, a.ty, &|b, i, j| {
-        let (i, j) = tile.place(i, j);
-        or_zero(b, a.ty, tile.has(&i, &j), |_| lu.at(&i, &j))
+        let (i, j) = block.place(i, j);
+        or_zero(b, a.ty, block.has(&i, &j), |_| lu.at(&i, &j))
     });
-    sums.fold(b, &tile, Binary::Sub, WIDTH, [&|_, i, k| lu.at(i, first + k), &|_, k, j| lu.at(first + k, j)]);
+    sums.fold(
+        b,
+        &block,
+        Binary::Sub,
+        WIDTH,
+        [&|_, i, k| lu.at(i, first + k), &|_, k, j| lu.at(first + k, j)],
+    );
     sums.each(b, |b, i, j, sum| {
-        let (i, j) = tile.place(i, j);
-        when(b, tile.has(&i, &j), |b| b.store(lu, &i, &j, sum.clone()));
+        let (i, j) = block.place(i, j);
+        b.when(block.has(&i, &j), |b| b.store(lu, &i, &j, sum.clone()));
     });
     draft.finish(|a, panel| {
         let (rows, cols) = (past(a.rows, panel), past(a.cols, panel));
-        let operands = WIDTH * (rows * Tile::count(1, cols) + cols * Tile::count(rows, 1));
+        let operands = WIDTH * (rows * ProductBlock::count(1, cols) + cols * ProductBlock::count(rows, 1));
         let bytes = (2 * rows * cols + operands) * a.ty.bytes();
-        Work { teams: Tile::count(rows, cols), flops: 2 * WIDTH * rows * cols, bytes }
+        Work { teams: ProductBlock::count(rows, cols), flops: 2 * WIDTH * rows * cols, bytes }
     })
 }

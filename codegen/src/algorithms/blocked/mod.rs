@@ -1,4 +1,4 @@
-//! Matrices that are too large for one GPU block: factorisations as sequences of kernels, and tiled products.
+//! Matrices that are too large for one GPU block: factorisations as sequences of kernels, and products by blocks.
 //!
 //! A factorisation works in place, a panel of columns at a time. Each panel takes the same few [`Pass`]es, which are
 //! told its number at launch, so nothing returns to the host and no kernel is built twice. These kernels are written
@@ -6,9 +6,11 @@
 
 mod cholesky;
 mod lu;
-mod tile;
+mod product;
 
-pub use tile::{SIDE, Sums, Tile, or_zero, when};
+pub use product::{ProductBlock, SIDE, Sums, or_zero};
+
+use product::fill_or_zero;
 
 use super::{Core, Routine};
 use crate::ir::team::{Array, BufferDecl, Kernel, SYSTEM, Window};

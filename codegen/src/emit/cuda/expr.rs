@@ -1,6 +1,6 @@
 //! Expressions, with only the parentheses that they need.
 
-use super::{Printer, held};
+use super::{Printer, held, helpers};
 use crate::emit::text::number;
 use crate::ir::loops::{Expr, GpuExpr, Kind};
 use crate::ir::{Atom, Binary, Index, Ty, Unary};
@@ -45,7 +45,7 @@ impl Printer<'_> {
         text
     }
 
-    fn need(&self, helper: String) {
+    pub(super) fn need(&self, helper: String) {
         self.helpers.borrow_mut().insert(helper);
     }
 
@@ -96,11 +96,15 @@ impl Printer<'_> {
 
     fn gpu_expr(&self, expr: &GpuExpr) -> String {
         let in_warp = |function: &str, value: &Expr, rest: String| {
-            self.need("constexpr unsigned ALL_LANES = 0xffffffff;".into());
+            self.need(helpers::ALL_LANES.into());
             format!("{function}(ALL_LANES, {}{rest})", self.expr(value))
         };
         match expr {
             GpuExpr::Thread => "threadIdx.x".into(),
+            GpuExpr::ThreadAnew => {
+                self.need(helpers::THREAD_NUMBER.into());
+                "thread_number()".into()
+            }
             GpuExpr::Shuffle { value_and_lane, width } => in_warp(
                 "__shfl_sync",
                 &value_and_lane[0],
@@ -108,6 +112,22 @@ impl Printer<'_> {
             ),
             GpuExpr::ShuffleXor(value, distance) => {
                 in_warp("__shfl_xor_sync", value, format!(", {}", self.scope.counters[distance.0]))
+            }
+            GpuExpr::PivotRank(search, first) => {
+                self.need(helpers::ALL_LANES.into());
+                self.need(helpers::pivot_rank(*search));
+                let name = |memory: usize| self.scope.memories[memory].clone();
+                let arguments = search
+                    .lists
+                    .map(name)
+                    .into_iter()
+                    .chain([self.expr(first)])
+                    .chain(search.mailbox.map(name));
+                format!("pivot_rank<{}>({})", search.bits, arguments.collect::<Vec<_>>().join(", "))
+            }
+            GpuExpr::Reciprocal(x) => {
+                self.need(helpers::reciprocal(x.ty.ty));
+                format!("reciprocal({})", self.expr(x))
             }
             GpuExpr::AnyInWarp(vote) => in_warp("__any_sync", vote, String::new()),
             GpuExpr::AnyInBlock(vote) => format!("__syncthreads_or({})", self.expr(vote)),

@@ -1,6 +1,7 @@
 //! CUDA C++ that needs no header, spelled the way a person would write it.
 
 mod expr;
+mod helpers;
 mod scope;
 
 use std::cell::RefCell;
@@ -8,7 +9,7 @@ use std::collections::BTreeSet;
 
 use super::text::Text;
 use crate::Launch;
-use crate::ir::loops::{Expr, Function, GpuStmt, Kind, Space, Stmt};
+use crate::ir::loops::{Expr, Function, GpuExpr, GpuStmt, Kind, Space, Stmt, Transfer};
 use crate::ir::team::SYSTEMS;
 use crate::ir::{Binary, Counter, Index, Ty, Unary};
 use scope::Scope;
@@ -31,7 +32,9 @@ pub(crate) fn print(function: &Function, launch: &Launch) -> String {
     function.signature.header.iter().for_each(|line| head.comment(line));
     head.line("");
     let helpers = printer.helpers.take();
-    helpers.iter().for_each(|line| head.line(line));
+    // Longer helpers start with a blank line, and may use the one-line ones.
+    let (long, short): (Vec<_>, Vec<_>) = helpers.iter().partition(|text| text.starts_with('\n'));
+    short.iter().chain(&long).flat_map(|text| text.lines()).for_each(|line| head.line(line));
     if !helpers.is_empty() {
         head.line("");
     }
@@ -58,6 +61,12 @@ fn written(block: &[Stmt], memories: &mut BTreeSet<usize>) {
     for stmt in block {
         match stmt {
             Stmt::Store { memory, .. } => memories.extend([*memory]),
+            Stmt::Gpu(GpuStmt::CopyAsync { copy, .. } | GpuStmt::CopyWide(copy)) => {
+                memories.extend([copy.to.0])
+            }
+            Stmt::Let(_, Expr { kind: Kind::Gpu(GpuExpr::PivotRank(search, _)), .. }) => {
+                memories.extend(search.mailbox)
+            }
             Stmt::If { then, otherwise, .. } => {
                 [then, otherwise].into_iter().for_each(|side| written(side, memories))
             }
@@ -81,10 +90,11 @@ impl Printer<'_> {
             .chain(scope.constants.iter().map(|name| format!("double {name}")))
             .chain((launch.scratch_bytes > 0).then(|| "char* scratch".into()))
             .collect();
-        // Asking for just one block a multiprocessor lets the compiler use every register before it spills.
         self.out.line(format!(
-            "extern \"C\" __global__ void __launch_bounds__({}, 1) {}(",
-            launch.threads, signature.name
+            "extern \"C\" __global__ void __launch_bounds__({}{}) {}(",
+            launch.threads,
+            if launch.resident > 0 { format!(", {}", launch.resident) } else { String::new() },
+            signature.name
         ));
         self.out.line(format!("    {})", parameters.join(",\n    ")));
         self.out.line("{");
@@ -152,6 +162,22 @@ impl Printer<'_> {
         let line = match stmt {
             GpuStmt::SyncBlock => "__syncthreads();".into(),
             GpuStmt::SyncWarp => "__syncwarp();".into(),
+            GpuStmt::CopyAsync { copy, present } => {
+                self.need(helpers::ASYNC_COPIES.into());
+                let (bytes, [to, from]) = self.ends(copy);
+                let present = present.as_ref().map_or(String::new(), |mask| format!(", {}", self.expr(mask)));
+                format!("copy_async<{bytes}>({to}, {from}{present});")
+            }
+            GpuStmt::Reload => {
+                self.need(helpers::RELOAD.into());
+                "reload();".into()
+            }
+            GpuStmt::WaitForCopies => "wait_for_copies();".into(),
+            GpuStmt::CopyWide(copy) => {
+                let (ty, (_, [to, from])) = (self.function.memories[copy.to.0].element.ty, self.ends(copy));
+                let vector = format!("{}{}", held(ty), copy.entries);
+                format!("*({vector}*){to} = *({vector}*){from};")
+            }
             GpuStmt::SkipUnless(tests) => {
                 let failures: Vec<String> = tests.iter().map(|test| self.tests(&[test * -1 - 1])).collect();
                 format!("if ({}) continue;", failures.join(" || "))
@@ -173,6 +199,12 @@ impl Printer<'_> {
             GpuStmt::Carve { shared, scratch } => return self.carve(shared, scratch),
         };
         self.out.line(line);
+    }
+
+    /// The bytes of a transfer, and the addresses of its destination and source.
+    fn ends(&self, Transfer { to, from, entries }: &Transfer) -> (usize, [String; 2]) {
+        let bytes = entries * self.function.memories[to.0].element.ty.bytes();
+        (bytes, [to, from].map(|(memory, at)| format!("&{}", self.element(*memory, at))))
     }
 
     /// Declares the local arrays that are in use.

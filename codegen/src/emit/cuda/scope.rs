@@ -10,7 +10,8 @@ use crate::ir::{Atom, Counter, Index};
 /// What the printer itself spells, and the keywords that could pass for a variable's name.
 const RESERVED: &str = "shared scratch imin imax max_nan min_nan or_else fabs floor round sqrt exp log sin cos acos \
     tanh pow atan2 copysign auto case char class const default do double float int long new not or and operator \
-    register short signed switch template this union unsigned void";
+    register short signed switch template this union unsigned void \
+    fma fmaf reciprocal reload thread_number copy_async wait_for_copies pivot_rank";
 
 pub(super) struct Scope {
     pub memories: Vec<String>,

@@ -113,7 +113,7 @@ fn redirect(block: &mut [Stmt], column: Array, load: &mut dyn FnMut(&Index) -> E
     fn within(expr: &mut Expr, column: Array, load: &mut dyn FnMut(&Index) -> Expr) {
         let operands = match &mut expr.kind {
             Kind::Load(array, row, _) if *array == column => return *expr = load(row),
-            Kind::Unary(_, x) | Kind::Cast(x) => slice::from_mut(&mut **x),
+            Kind::Unary(_, x) | Kind::Reciprocal(x) | Kind::Cast(x) => slice::from_mut(&mut **x),
             Kind::Binary(_, xs) => &mut xs[..],
             Kind::MulAdd(xs) | Kind::Select(xs) => &mut xs[..],
             _ => &mut [],
@@ -132,6 +132,7 @@ fn redirect(block: &mut [Stmt], column: Array, load: &mut dyn FnMut(&Index) -> E
             Stmt::For { body, .. } | Stmt::Parallel { body, .. } | Stmt::Repeat { body, .. } => {
                 redirect(body, column, load)
             }
+            Stmt::AsIndex { .. } | Stmt::PivotRank { .. } => unreachable!("no CPU schedule asks for it"),
             Stmt::Comment(_) | Stmt::Copy { .. } | Stmt::Lookup { .. } | Stmt::SwapRows { .. } => {}
         }
     }

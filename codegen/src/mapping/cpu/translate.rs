@@ -112,6 +112,9 @@ impl Translator<'_> {
                 *it = it.with(*counter, found.into());
             }
 
+            team::Stmt::AsIndex { .. } | team::Stmt::PivotRank { .. } => {
+                unreachable!("no CPU schedule asks for it")
+            }
             team::Stmt::ArgMax { var, axis, value } => {
                 let found = self.arg_max(axis, value, it);
                 it.bind(*var, found);
@@ -175,6 +178,9 @@ impl Translator<'_> {
             team::Kind::Binary(op, _) => operand(0).binary(*op, operand(1)),
             team::Kind::MulAdd(_) => operand(0).mul_add(operand(1), operand(2)),
             team::Kind::Select(_) => operand(0).select(operand(1), operand(2)),
+            team::Kind::Reciprocal(_) => {
+                Expr::literal(expr.ty, 1.0).binary(crate::ir::Binary::Div, operand(0))
+            }
             team::Kind::Cast(_) => operand(0).cast(expr.ty),
         }
     }

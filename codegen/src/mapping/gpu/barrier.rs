@@ -1,4 +1,4 @@
-//! Barriers: one goes before each statement that touches memory which the crew may still be at, if either writes.
+//! Barriers: one goes between any two statements that touch the same memory, unless both only read it.
 
 use std::collections::BTreeSet;
 use std::mem::{discriminant, take};
@@ -9,18 +9,29 @@ use crate::ir::analyse::accesses;
 use crate::ir::loops::{GpuStmt, Stmt};
 use crate::ir::team;
 
-/// Arrays in memory by their number, each with whether it is written.
-pub(super) type Touches = BTreeSet<(usize, bool)>;
+/// What a statement does to an array in memory.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Touch {
+    Read,
+    Write,
+    /// A write by asynchronous copies, which each thread must wait for before the barrier.
+    Fetch,
+}
+
+/// Arrays in memory by their number, each with what is done to it.
+pub(super) type Touches = BTreeSet<(usize, Touch)>;
 
 impl Translator<'_> {
     pub(super) fn touches(&self, block: &[team::Stmt]) -> Touches {
         let in_memory = accesses(block).into_iter().filter(|access| !self.in_registers(access.array));
-        in_memory.map(|access| (access.array.id, access.writes)).collect()
+        in_memory
+            .map(|access| (access.array.id, if access.writes { Touch::Write } else { Touch::Read }))
+            .collect()
     }
 
-    /// Different arrays collide too, where one reuses the room of another.
+    /// Different arrays collide too, where one reuses the memory of another.
     fn collide(&self, a: usize, b: usize) -> bool {
-        let (a, b) = (&self.layout.places[a], &self.layout.places[b]);
+        let (a, b) = (&self.memory_map.placements[a], &self.memory_map.placements[b]);
         let space = |memory: usize| discriminant(&self.out.memories[memory].space);
         match (&a.storage, &b.storage) {
             (Storage::Tile(_, here), Storage::Tile(_, there)) => {
@@ -30,13 +41,17 @@ impl Translator<'_> {
         }
     }
 
-    /// Emits a barrier if these accesses need one. A lone thread needs none, but between the outermost
-    /// statements, where a tile is moved or its room changes hands.
+    /// Whether these accesses and those since the last barrier meet in memory that either writes.
+    pub(super) fn clashes(&self, touches: &Touches) -> bool {
+        touches.iter().any(|(a, now)| {
+            self.pending.iter().any(|(b, before)| [now, before] != [&Touch::Read; 2] && self.collide(*a, *b))
+        })
+    }
+
+    /// Emits a barrier if these accesses need one. A lone thread needs none, except between the outermost
+    /// statements, where the warp moves a tile or one array reuses the memory of another.
     pub(super) fn wait_for(&mut self, touches: &Touches) {
-        let clashes = |(a, writes): &(usize, bool)| {
-            self.pending.iter().any(|(b, wrote)| (*writes || *wrote) && self.collide(*a, *b))
-        };
-        if (self.crew.count > 1 || self.depth == 0) && touches.iter().any(clashes) {
+        if (self.crew.count > 1 || self.depth == 0) && self.clashes(touches) {
             self.barrier();
         }
     }
@@ -48,7 +63,25 @@ impl Translator<'_> {
         self.wait_for(&touches);
     }
 
+    /// The next iteration of a loop starts with the same statements, up to the first that is itself a barrier.
+    pub(super) fn wait_for_next_iteration(&mut self, body: &[team::Stmt]) {
+        let first = body.iter().position(|stmt| self.is_barrier(stmt));
+        // That barrier covers all later statements, but it does not wait for asynchronous copies.
+        match first.filter(|_| self.pending.iter().all(|(_, touch)| *touch != Touch::Fetch)) {
+            Some(position) => self.wait_for(&self.touches(&body[..=position])),
+            None => self.wait_for(&self.touches(body)),
+        }
+    }
+
+    /// A search across warps waits for the whole block.
+    fn is_barrier(&self, stmt: &team::Stmt) -> bool {
+        matches!(stmt, team::Stmt::PivotRank { .. }) && self.crew.spans_warps()
+    }
+
     pub(super) fn barrier(&mut self) {
+        if self.pending.iter().any(|(_, touch)| *touch == Touch::Fetch) {
+            self.out.push(Stmt::Gpu(GpuStmt::WaitForCopies));
+        }
         self.out.push(Stmt::Gpu(if self.crew.spans_warps() {
             GpuStmt::SyncBlock
         } else {
@@ -57,7 +90,8 @@ impl Translator<'_> {
         self.pending.clear();
     }
 
-    /// Translates statements that have already waited for all before them, and that may not run at all.
+    /// Translates a nested block, whose hazards with earlier statements have been dealt with. It may not run at all,
+    /// so its barriers do not count for the accesses before it.
     pub(super) fn apart<R>(&mut self, fill: impl FnOnce(&mut Self) -> R) -> R {
         let before = take(&mut self.pending);
         let result = fill(self);

@@ -1,6 +1,7 @@
 //! What a crew does together: folds, searches and broadcasts. All go in a fixed order, so results repeat exactly.
 //!
-//! Within a warp, values travel by shuffles. Between warps, each warp's leader posts them in shared memory.
+//! Within a warp, values travel by shuffles. Between warps, each warp's first thread stores them in a *mailbox* in shared
+//! memory, and all read them after a barrier.
 
 use super::Translator;
 use super::crew::Crew;
@@ -10,8 +11,8 @@ use crate::ir::team::{self, Axis};
 use crate::ir::{Binary, Index, Ty};
 use crate::schedule::gpu::WARP;
 
-/// The values that a thread can post at once.
-pub(super) const MAILBOXES: usize = 2;
+/// The values that one exchange between warps can carry.
+const MAILBOXES: usize = 2;
 
 /// `value` as lane `from` of each `width` lanes has it.
 pub(super) fn shuffle(value: Expr, from: Expr, width: usize) -> Expr {
@@ -28,7 +29,8 @@ impl Translator<'_> {
                     t.out.assign(*var, var.get().binary(*op, other));
                 }
             });
-            // Partners take their operands in opposite orders, which shows in the first cause or a zero's sign.
+            // The two threads of a butterfly step take their operands in opposite orders. These operations do not
+            // commute exactly (on two failures, or on zeros of both signs), so all take the leader's result.
             let ordered =
                 group.iter().filter(|(_, op)| matches!(op, Binary::OrElse | Binary::Max | Binary::Min));
             if !self.crew.spans_warps() {
@@ -72,7 +74,7 @@ impl Translator<'_> {
         let crew = self.crew;
         if crew.spans_warps() {
             for group in vars.chunks(MAILBOXES) {
-                self.post(group, crew, |_, _| {});
+                self.exchange_through_memory(group, crew, |_, _| {});
             }
         } else if crew.count > 1 {
             let leader = Expr::index(self.ids.lane % crew.stride);
@@ -101,17 +103,17 @@ impl Translator<'_> {
             self.emitted += 2 * u64::from(near.count.ilog2());
         }
         if far.count > 1 {
-            self.post(vars, near, |t, letter| {
+            self.exchange_through_memory(vars, near, |t, values_at| {
                 let warp = t.out.counter("w");
-                let others = letter(t, warp * far.stride);
+                let others = values_at(t, warp * far.stride);
                 t.count(warp, [1.into(), far.count.into()], 1, |t| merge(t, others));
             });
         }
     }
 
-    /// The leader of each `senders` posts its values. Every thread then takes those of the crew's leader, and `read`
-    /// may look at those of the thread a given distance from it.
-    fn post(
+    /// The leader of each `senders` stores its values in the mailboxes. Every thread then loads those of the crew's
+    /// leader. `read` is given a function that loads those of the thread at some distance from that leader.
+    fn exchange_through_memory(
         &mut self,
         vars: &[Var],
         senders: Crew,
@@ -121,11 +123,11 @@ impl Translator<'_> {
         let thread = Index::from(self.ids.lane);
         let leader = match self.crew.count == self.schedule.lanes {
             true => 0.into(),
-            false => &thread - self.rank(self.crew) * self.crew.stride,
+            false => &thread - self.position(self.crew) * self.crew.stride,
         };
-        // Idle threads post too, since they will read.
+        // Threads that a guard has switched off store too, since their entries will be loaded.
         let guards = std::mem::take(&mut self.guards);
-        self.branch(Guard::zero(self.rank(senders)), |t| {
+        self.branch(Guard::zero(self.position(senders)), |t| {
             boxes
                 .iter()
                 .zip(vars)
@@ -133,18 +135,18 @@ impl Translator<'_> {
         });
         self.guards = guards;
         self.barrier();
-        let letter = |t: &Self, distance: Index| -> Vec<Expr> {
+        let values_at = |t: &Self, distance: Index| -> Vec<Expr> {
             boxes.iter().map(|mailbox| t.out.load(*mailbox, &leader + &distance, 1)).collect()
         };
-        vars.iter().zip(letter(self, 0.into())).for_each(|(var, value)| self.out.assign(*var, value));
-        read(self, &letter);
+        vars.iter().zip(values_at(self, 0.into())).for_each(|(var, value)| self.out.assign(*var, value));
+        read(self, &values_at);
         self.barrier();
     }
 
     /// The memory of one mailbox, which has an entry for each thread.
     pub(super) fn mailbox(&mut self, position: usize, ty: Ty) -> usize {
         let bytes = self.schedule.lanes * Ty::F64.bytes();
-        self.layout.mailbox_bytes = self.layout.mailbox_bytes.max((position + 1) * bytes);
-        self.layout.spare(&mut self.out, "mailbox", ty, position * bytes)
+        self.memory_map.mailbox_bytes = self.memory_map.mailbox_bytes.max((position + 1) * bytes);
+        self.memory_map.spare(&mut self.out, "mailbox", ty, position * bytes)
     }
 }

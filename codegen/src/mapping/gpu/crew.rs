@@ -45,7 +45,7 @@ impl Crew {
     }
 
     /// Neighbours take different iterations, `count` at a time.
-    fn across(self, count: usize) -> Split {
+    pub fn across(self, count: usize) -> Split {
         let (outer, inner) = self.cut(count);
         Split { outer, inner }
     }
@@ -65,8 +65,8 @@ struct Inner<'a> {
 }
 
 impl Translator<'_> {
-    /// A thread's place in a crew.
-    pub(super) fn rank(&self, crew: Crew) -> Index {
+    /// A thread's position in a crew, from 0.
+    pub(super) fn position(&self, crew: Crew) -> Index {
         let above = self.ids.lane / crew.stride;
         match crew.count {
             1 => 0.into(),
@@ -83,7 +83,7 @@ impl Translator<'_> {
     /// The statement's accesses to arrays that are dealt by rows.
     pub(super) fn dealt<'s>(&self, stmt: &'s Stmt) -> Vec<Access<'s>> {
         let mut all = accesses(slice::from_ref(stmt));
-        all.retain(|access| matches!(self.layout.places[access.array.id].storage, Storage::Rows));
+        all.retain(|access| matches!(self.memory_map.placements[access.array.id].storage, Storage::Rows));
         all
     }
 
@@ -94,7 +94,7 @@ impl Translator<'_> {
         if crew.count == 1 || axis.trips().as_constant().is_some_and(|trips| trips <= 1) {
             return none;
         }
-        if self.varies(&axis.start) || self.varies(&axis.end) {
+        if self.is_uneven(axis) {
             return all;
         }
         let dealt = self.dealt(stmt);
@@ -134,7 +134,7 @@ impl Translator<'_> {
     fn inner_loops<'s>(&self, stmt: &'s Stmt) -> Vec<Inner<'s>> {
         let inner = stmt.blocks().flat_map(statements).filter_map(|stmt| match stmt {
             Stmt::Parallel { axis, body } => Some((axis, !outer_folds(body).is_empty())),
-            Stmt::ArgMax { axis, .. } => Some((axis, true)),
+            Stmt::ArgMax { axis, .. } | Stmt::PivotRank { axis, .. } => Some((axis, true)),
             _ => None,
         });
         let inner = inner.map(|(axis, folds)| Inner { axis, width: self.ranges.width(axis), folds });
@@ -159,7 +159,7 @@ impl Translator<'_> {
 
         let off_chip = accesses(slice::from_ref(stmt)).into_iter().filter_map(|access| {
             let (row, col) = access.entry?;
-            let space = self.out.memories[self.layout.places[access.array.id].memory].space;
+            let space = self.out.memories[self.memory_map.placements[access.array.id].memory].space;
             matches!(space, Space::Buffer | Space::Scratch(_)).then(|| self.offset(access.array, row, col))
         });
         let offsets: Vec<Index> = off_chip.collect();

@@ -1,10 +1,10 @@
-//! Guards, which let a thread that has no work go along with the others.
+//! Guards: predication. A thread with no work still reaches every shuffle and barrier, and skips only its accesses.
 
 use std::mem::{replace, take};
 
 use super::Translator;
 use crate::ir::loops::{Expr, Kind, Stmt};
-use crate::ir::{Binary, Index, Unary};
+use crate::ir::{Binary, Counter, Index, Unary};
 
 /// A condition on indices.
 #[derive(Clone)]
@@ -41,7 +41,7 @@ impl Guard {
 }
 
 /// The tests of an `if` on indices that has no `else`, and its body.
-pub(super) fn plain_if(stmt: &mut Stmt) -> Option<(&Vec<Index>, &mut Vec<Stmt>)> {
+fn plain_if(stmt: &mut Stmt) -> Option<(&Vec<Index>, &mut Vec<Stmt>)> {
     match stmt {
         Stmt::If { condition: Expr { kind: Kind::Holds(tests), .. }, then, otherwise }
             if otherwise.is_empty() =>
@@ -52,7 +52,25 @@ pub(super) fn plain_if(stmt: &mut Stmt) -> Option<(&Vec<Index>, &mut Vec<Stmt>)>
     }
 }
 
+/// If a loop's body is all under a test that is the same in every iteration, removes that test and gives it.
+pub(super) fn lift_invariant_test(body: &mut Vec<Stmt>, counter: Counter) -> Option<Expr> {
+    let [only] = &mut body[..] else { return None };
+    let (tests, then) =
+        plain_if(only).filter(|(tests, _)| !tests.iter().any(|test| test.mentions(counter)))?;
+    let condition = Expr::holds(tests.clone());
+    *body = take(then);
+    Some(condition)
+}
+
 impl Translator<'_> {
+    /// Emits statements, under a condition if there is one.
+    pub(super) fn push_if(&mut self, condition: Option<Expr>, then: Vec<Stmt>) {
+        match condition {
+            Some(condition) => self.out.push(Stmt::If { condition, then, otherwise: Vec::new() }),
+            None => self.out.body.extend(then),
+        }
+    }
+
     /// The statements that `fill` emits, as a block of their own.
     pub(super) fn nested(&mut self, fill: impl FnOnce(&mut Self)) -> Vec<Stmt> {
         let outer = take(&mut self.out.body);
@@ -85,7 +103,7 @@ impl Translator<'_> {
 
     /// The guards that leave one thread of the crew.
     pub(super) fn leader(&self) -> Vec<Guard> {
-        Guard::zero(self.rank(self.crew))
+        Guard::zero(self.position(self.crew))
     }
 
     /// The guards that leave the threads whose system exists.

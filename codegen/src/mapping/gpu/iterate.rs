@@ -1,11 +1,12 @@
-//! Loops: dealt to a crew, run in step by all of it, or left to its leader; rolled, or unrolled for registers' sake.
+//! Loops. Their iterations are distributed over a crew, run in lockstep by all of it, or run by its first thread alone.
+//! A loop whose counter indexes registers is unrolled.
 
 use std::mem::{replace, take};
 use std::slice;
 
 use super::Translator;
 use super::crew::{Crew, Split};
-use super::guard::{Guard, plain_if};
+use super::guard::{Guard, lift_invariant_test};
 use crate::Mapping;
 use crate::ir::analyse::{accesses, outer_folds, statements};
 use crate::ir::loops::{Expr, GpuExpr, GpuStmt, Kind, Stmt, Var};
@@ -13,6 +14,9 @@ use crate::ir::range::{Side, any_leaf, counters};
 use crate::ir::team::{self, Array, Axis};
 use crate::ir::{Atom, Binary, Counter, Index, Ty, Unary};
 use crate::schedule::gpu::{WARP, is_narrow};
+
+/// A loop around this many unrolled statements is kept rolled, where the compiler might multiply them.
+const LONG_BODY: u64 = 24;
 
 /// What is known of a counter. One with no binding has one value in all the threads of a tile.
 #[derive(Clone)]
@@ -40,6 +44,11 @@ impl Translator<'_> {
 
     pub(super) fn varies(&self, index: &Index) -> bool {
         counters(&self.index(index)).iter().any(|c| matches!(self.counters.get(c), Some(Binding::Varying)))
+    }
+
+    /// Whether a loop's range differs from thread to thread.
+    pub(super) fn is_uneven(&self, axis: &Axis) -> bool {
+        self.varies(&axis.start) || self.varies(&axis.end)
     }
 
     fn is_unrollable(&self, index: &Index) -> bool {
@@ -94,9 +103,10 @@ impl Translator<'_> {
                 Binding::Unrollable { bounds: [start.clone(), end.clone()], for_array: None },
             );
         }
-        let before = self.emitted;
+        let (before, unrolled) = (self.emitted, self.unrolled_for.len());
         let mut body = self.nested(fill);
 
+        let invariant = lift_invariant_test(&mut body, counter);
         let mut stmts = Vec::new();
         if let Some(Binding::Unrollable { for_array: Some(array), .. }) = self.counters.remove(&counter) {
             let trips = [self.ranges.least(&(&end - &start)), self.ranges.most(&(&end - &start))];
@@ -117,21 +127,13 @@ impl Translator<'_> {
                 body.insert(0, Stmt::Gpu(GpuStmt::SkipUnless(tests.into_iter().flatten().collect())));
             }
             (start, end) = (low.into(), high.into());
-        }
-        // A test that is all of the body, and is the same in every iteration, goes outside.
-        let mut outside = None;
-        if let [only] = &mut body[..]
-            && let Some((tests, then)) = plain_if(only)
-            && !tests.iter().any(|test| test.mentions(counter))
+        } else if (self.overflows && self.repeats == 0)
+            || (self.unrolled_for.len() > unrolled && self.emitted - before > LONG_BODY)
         {
-            outside = Some(Expr::holds(tests.clone()));
-            body = take(then);
+            stmts.push(Stmt::Gpu(GpuStmt::Unroll(Some(1))));
         }
         stmts.push(Stmt::For { counter, start, end, step, body });
-        match outside {
-            Some(condition) => self.out.push(Stmt::If { condition, then: stmts, otherwise: Vec::new() }),
-            None => self.out.body.extend(stmts),
-        }
+        self.push_if(invariant, stmts);
     }
 
     /// Runs each iteration on the whole crew.
@@ -143,7 +145,7 @@ impl Translator<'_> {
                 self.counters.insert(counter, Binding::Alias(start));
                 fill(self);
             }
-            _ if !self.needs_everyone(stmt) => {
+            _ if !self.needs_everyone(stmt) && (self.dealt(stmt).is_empty() || !self.is_uneven(axis)) => {
                 self.branch(Vec::new(), |t| t.count(counter, [start, end], 1, fill))
             }
             _ => {
@@ -172,17 +174,19 @@ impl Translator<'_> {
     ) {
         let (crew, pending) = (replace(&mut self.crew, split.inner), take(&mut self.pending));
         let (counter, start, end) = (axis.counter, self.index(&axis.start), self.index(&axis.end));
-        let (rank, step) = (self.rank(split.outer), split.outer.count);
+        let (position, step) = (self.position(split.outer), split.outer.count);
         if step == 1 {
             self.in_step(stmt, axis, fill);
+        } else if let Some((shift, layers)) = self.layers(stmt, axis, split.outer) {
+            let (layer, lanes) = (self.out.counter("r"), self.schedule.lanes);
+            self.ranges.set(layer, layers.start.into(), (layers.end - 1).into());
+            self.count(layer, [layers.start.into(), layers.end.into()], 1, |t| {
+                t.iteration(stmt, axis, layer * lanes + position - shift, fill)
+            });
         } else if let Some(own) = self.only_iteration(stmt, axis, split.outer) {
-            let tests = [&own - start, end - 1 - &own];
-            let open = tests.into_iter().filter(|test| self.ranges.least(test).is_none_or(|least| least < 0));
-            let guards = Guard::all(open);
-            self.counters.insert(counter, Binding::Alias(own));
-            self.only(guards, stmt, fill);
+            self.iteration(stmt, axis, own, fill);
         } else if !self.needs_everyone(stmt) {
-            self.branch(Vec::new(), |t| t.count(counter, [start + rank, end], step, fill));
+            self.branch(Vec::new(), |t| t.count(counter, [start + position, end], step, fill));
         } else if self.varies(&start) || self.varies(&end) {
             self.reject_dealt(stmt);
         } else {
@@ -190,7 +194,7 @@ impl Translator<'_> {
             let ragged = (&end - &start).as_constant().is_none_or(|trips| trips % step as i64 != 0);
             let guards = Guard::all(ragged.then(|| &end - 1 - counter));
             self.count(base, [start, end], step, |t| {
-                t.out.push(Stmt::Define(counter, base + rank));
+                t.out.push(Stmt::Define(counter, base + position));
                 t.counters.insert(counter, Binding::Varying);
                 t.under(guards, fill);
             });
@@ -198,21 +202,41 @@ impl Translator<'_> {
         (self.crew, self.pending) = (crew, pending);
     }
 
+    /// Runs the iteration `own` of a parallel loop, if the loop has it.
+    fn iteration(&mut self, stmt: &team::Stmt, axis: &Axis, own: Index, fill: impl FnOnce(&mut Self)) {
+        let last = self.index(&axis.end) - 1;
+        let mut after_start = &own - self.index(&axis.start);
+        // If the loop starts with a whole layer of rows, the test is the same in every thread.
+        let lane = self.ids.lane;
+        if after_start.stride(lane) == Some(1) && self.same_holder(&after_start, &lane.into()) {
+            after_start = after_start - lane;
+        }
+        let [start, end] =
+            [after_start, &last - &own].map(|test| Guard::all((!self.ranges.proves(&test)).then_some(test)));
+        self.counters.insert(axis.counter, Binding::Alias(own));
+        if end.is_empty() || !self.is_harmless(stmt, axis) {
+            return self.only([start, end].concat(), stmt, fill);
+        }
+        self.clamped.push((axis.counter, last));
+        self.only(start, stmt, fill);
+        self.clamped.pop();
+    }
+
     /// The one iteration that a thread takes, if no thread need take two. Where rows are dealt, it is the thread's own.
     fn only_iteration(&self, stmt: &team::Stmt, axis: &Axis, crew: Crew) -> Option<Index> {
-        let rank = self.rank(crew);
+        let position = self.position(crew);
         let shift = self.dealt(stmt).iter().filter(|access| access.writes).find_map(|access| {
             let shift = self.index(access.entry?.0) - axis.counter;
             // Only counters from outside the loop can shift it, and a loop's own come after its counter.
             counters(&shift).iter().all(|counter| *counter < axis.counter).then_some(shift)
         });
-        let inside = |index: Index| self.ranges.least(&index).is_some_and(|least| least >= 0);
+        let inside = |index: Index| self.ranges.proves(&index);
         let in_crew = |shift: &Index| {
             inside(&axis.start + shift) && inside(Index::from(crew.count) - &axis.end - shift)
         };
         match shift.unwrap_or_default() {
-            shift if in_crew(&shift) => Some(rank - shift),
-            _ => (self.ranges.width(axis) <= crew.count).then(|| self.index(&axis.start) + rank),
+            shift if in_crew(&shift) => Some(position - shift),
+            _ => (self.ranges.width(axis) <= crew.count).then(|| self.index(&axis.start) + position),
         }
     }
 
@@ -246,7 +270,7 @@ impl Translator<'_> {
         active: Option<team::Var>,
         body: &[team::Stmt],
     ) {
-        let uneven = self.varies(&axis.start) || self.varies(&axis.end);
+        let uneven = self.is_uneven(axis);
         if self.crew.count > 1 && (uneven || self.is_recurrence(stmt)) {
             self.reject_dealt(stmt);
             return self.by_leader(body, |t| t.sequence(stmt, axis, active, body));
@@ -254,7 +278,10 @@ impl Translator<'_> {
         let iteration = |t: &mut Self| {
             t.apart(|t| {
                 t.block(body);
-                t.wait_for(&t.touches(body));
+                if t.overflows && t.repeats > 0 && t.clashes(&t.touches(body)) {
+                    t.out.push(Stmt::Gpu(GpuStmt::Reload));
+                }
+                t.wait_for_next_iteration(body);
             });
         };
         let Some(active) = active else { return self.in_step(stmt, axis, iteration) };
@@ -277,14 +304,14 @@ impl Translator<'_> {
     fn anyone(&self, active: Var, stmt: &team::Stmt) -> Expr {
         let working = Guard::condition(&[self.guards.clone(), self.in_batch()].concat());
         let own = working.into_iter().fold(active.get(), |own, working| own.binary(Binary::And, working));
-        if !self.needs_everyone(stmt) || (self.is_whole() && self.layout.systems == 1) {
+        if !self.needs_everyone(stmt) || (self.is_whole() && self.memory_map.systems == 1) {
             return own;
         }
         let vote = if self.schedule.lanes > WARP { GpuExpr::AnyInBlock } else { GpuExpr::AnyInWarp };
         Expr::new(Ty::Bool, 1, Kind::Gpu(vote(Box::new(own))))
     }
 
-    /// Whether a loop would give a crew nothing but barriers to do.
+    /// Whether a sequential loop has too little parallel work in each iteration to repay a barrier.
     fn is_recurrence(&self, stmt: &team::Stmt) -> bool {
         let block = slice::from_ref(stmt);
         let mut written = accesses(block).into_iter().filter(|access| access.writes).peekable();
@@ -294,7 +321,7 @@ impl Translator<'_> {
             && is_narrow(block, &self.ranges)
     }
 
-    /// Runs `fill` on one thread, which then tells the crew of the variables that `body` changes.
+    /// Runs `fill` on one thread, which then broadcasts the variables that `body` changes.
     fn by_leader(&mut self, body: &[team::Stmt], fill: impl FnOnce(&mut Self)) {
         let mut changed: Vec<Var> = Vec::new();
         for stmt in statements(body) {

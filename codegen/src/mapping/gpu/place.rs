@@ -3,62 +3,19 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
+use super::residence::Residence;
+use crate::Schedule;
 use crate::ir::live::lifetimes;
 use crate::ir::loops::{Function, Memory, Space, Type};
 use crate::ir::team::{Array, Kernel, Window};
 use crate::ir::{Index, Ty};
-use crate::schedule::gpu::WARP;
-use crate::{Mapping, Schedule};
+use crate::schedule::gpu::{WARP, WIDEST_BYTES};
 
 /// Shared memory serves this many consecutive bytes at once, from its 32 banks.
 const BANK_BYTES: usize = 128;
-/// The shared memory that is kept back for mailboxes or a relay, which is the larger: a padded square of `f64`.
+/// The shared memory that is reserved for mailboxes, or for the *relay* through which a tile is transposed on its way to
+/// scratch. The relay is the larger: a padded square of `f64`.
 const RELAY_BYTES: usize = WARP * (WARP + 1) * 8;
-
-/// Who holds an array.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Home {
-    /// Every thread of the system has all of it in registers.
-    Replicated,
-    /// Lane `i` has row `i` in registers.
-    Rows,
-    /// A window, or shared memory if there is room, or else scratch.
-    Memory,
-    /// Shared memory, on the way between a window and registers.
-    Staging { rows_a_thread: usize },
-}
-
-impl Home {
-    /// The 32-bit registers that an array takes in each thread.
-    pub fn registers(self, array: Array) -> usize {
-        self.entries_in_registers(array) * array.ty.bytes().div_ceil(4)
-    }
-
-    fn entries_in_registers(self, array: Array) -> usize {
-        match self {
-            Home::Replicated => array.entries(),
-            Home::Rows => array.cols,
-            Home::Memory | Home::Staging { .. } => 0,
-        }
-    }
-}
-
-/// The best home that each array might have.
-pub(super) fn hopes(kernel: &Kernel, schedule: &Schedule) -> Vec<Home> {
-    let hope = |array: Array| match schedule.mapping {
-        _ if kernel.is_global(array) || array.bytes() == 0 => Home::Memory,
-        _ if array.entries() == 1 => Home::Replicated,
-        Mapping::Thread if schedule.lanes == 1 => Home::Replicated,
-        Mapping::SubWarp if array.rows <= schedule.lanes => Home::Rows,
-        Mapping::Block if is_dealt(kernel, array) && array.rows == schedule.lanes => Home::Rows,
-        _ => Home::Memory,
-    };
-    kernel.arrays.iter().map(|decl| hope(decl.array)).collect()
-}
-
-fn is_dealt(kernel: &Kernel, array: Array) -> bool {
-    kernel.fixed.as_ref().is_some_and(|team| team.dealt.contains(&array))
-}
 
 /// How the copies of an array, one for each system of a tile, lie in one memory. All is in entries.
 #[derive(Clone, Copy)]
@@ -102,15 +59,29 @@ impl Padded {
     /// With an odd stride, lanes meet different banks along a row and down a column alike. Systems an odd multiple
     /// of `lanes` apart then fill the banks that the others leave.
     fn for_any_access(array: Array, lanes: usize) -> Padded {
-        let row_stride = if lanes == 1 { array.cols } else { array.cols | 1 };
-        let entries = array.rows.saturating_mul(row_stride);
-        let shares_banks = lanes < WARP && lanes * array.ty.bytes() < BANK_BYTES;
-        let system_stride = if shares_banks { (entries.div_ceil(lanes) | 1) * lanes } else { entries };
+        Padded::with_rows(array, lanes, if lanes == 1 { array.cols } else { array.cols | 1 })
+    }
+
+    fn with_rows(array: Array, lanes: usize, row_stride: usize) -> Padded {
+        let (entries, bytes) = (array.rows.saturating_mul(row_stride), array.ty.bytes());
+        // Systems that each take all the banks still start in different ones, for the entries that they broadcast.
+        let unit = if lanes * bytes < BANK_BYTES { lanes } else { WIDEST_BYTES / bytes };
+        let system_stride =
+            if lanes < WARP { (entries.div_ceil(unit) | 1).saturating_mul(unit) } else { entries };
         Padded { row_stride, system_stride, ..Padded::dense(array) }
     }
 
-    /// Skips an entry only where a thread's share ends with the last bank. Consecutive entries then never straddle
-    /// a gap, and the shares still start in different banks.
+    /// Whether each run of `entries`, counted from a system's start, is contiguous and aligned to its size.
+    pub fn keeps_runs(self, entries: usize, systems: usize) -> bool {
+        let rows_fit = self.row_stride == self.array.cols;
+        self.skew.is_none()
+            && self.col_stride == 1
+            && rows_fit
+            && (systems == 1 || self.system_stride.is_multiple_of(entries))
+    }
+
+    /// Pads by one entry, and only where a thread's rows end on a multiple of the 32 banks. A warp's coalesced access
+    /// then never spans a gap, and the threads' rows still start in different banks.
     fn for_staging(array: Array, rows_a_thread: usize) -> Padded {
         let banks = BANK_BYTES / array.ty.bytes().max(4);
         let common = banks.min(1 << (rows_a_thread * array.cols).trailing_zeros());
@@ -152,15 +123,16 @@ pub(super) enum Storage {
     Tile(Padded, Range<usize>),
 }
 
+/// The memory that holds an array, and how.
 #[derive(Clone)]
-pub(super) struct Place {
+pub(super) struct Placement {
     pub memory: usize,
     pub storage: Storage,
 }
 
-/// The places of a kernel's arrays, and the room that they take for one tile.
-pub(super) struct Layout {
-    pub places: Vec<Place>,
+/// Where each of a kernel's arrays is, and the memory that they take for one tile.
+pub(super) struct MemoryMap {
+    pub placements: Vec<Placement>,
     /// The systems of a tile.
     pub systems: usize,
     arrays_bytes: usize,
@@ -170,9 +142,14 @@ pub(super) struct Layout {
     pub mailbox_bytes: usize,
 }
 
-impl Layout {
+impl MemoryMap {
     /// Declares the function's memories.
-    pub fn new(kernel: &Kernel, homes: &[Home], schedule: &Schedule, out: &mut Function) -> Layout {
+    pub fn new(
+        kernel: &Kernel,
+        residences: &[Residence],
+        schedule: &Schedule,
+        out: &mut Function,
+    ) -> MemoryMap {
         let mut declare = |name: String, ty, len, space| {
             out.memories.push(Memory { name, element: Type { ty, lanes: 1 }, len, space });
             out.memories.len() - 1
@@ -184,19 +161,20 @@ impl Layout {
         let (systems, lives) = ((WARP / schedule.lanes).max(1), lifetimes(kernel));
         let locals = kernel.arrays.iter().filter(|decl| decl.window.is_none()).map(|decl| decl.array);
         let mut on_chip: Vec<Padded> = locals
-            .filter_map(|array| match homes[array.id] {
-                Home::Memory => Some(Padded::for_any_access(array, schedule.lanes)),
-                Home::Staging { rows_a_thread } => Some(Padded::for_staging(array, rows_a_thread)),
-                Home::Replicated | Home::Rows => None,
+            .filter_map(|array| match residences[array.id] {
+                Residence::Dense => Some(Padded::with_rows(array, schedule.lanes, array.cols)),
+                Residence::Padded => Some(Padded::for_any_access(array, schedule.lanes)),
+                Residence::Staging { rows_a_thread } => Some(Padded::for_staging(array, rows_a_thread)),
+                Residence::Replicated | Residence::Rows => None,
             })
             .collect();
         on_chip.sort_by_key(|padded| Reverse(padded.bytes(systems)));
         let mut off_chip = Vec::new();
         let (shared, arrays_bytes) = loop {
-            match pack(&on_chip, systems, &lives, 16) {
+            match pack(&on_chip, systems, &lives, WIDEST_BYTES) {
                 (_, bytes) if bytes > schedule.shared_bytes - RELAY_BYTES => {
                     let array = on_chip.remove(0).array;
-                    off_chip.push(match is_dealt(kernel, array) {
+                    off_chip.push(match kernel.dealt.contains(&array) && schedule.lanes > 1 {
                         true => Padded::by_columns(array),
                         false => Padded::for_scratch(array, schedule.lanes),
                     });
@@ -209,12 +187,12 @@ impl Layout {
         let relays = off_chip.iter().any(|padded| padded.is_interleaved());
         let shared_bytes = arrays_bytes + if relays { RELAY_BYTES } else { 0 };
 
-        let places = kernel.arrays.iter().map(|decl| {
-            let (array, home) = (decl.array, homes[decl.array.id]);
+        let placements = kernel.arrays.iter().map(|decl| {
+            let (array, residence) = (decl.array, residences[decl.array.id]);
             let find = |packed: &[Packed]| packed.iter().find(|(padded, _)| padded.array == array).cloned();
             let (suffix, space, storage) = match (&decl.window, find(&shared), find(&scratch)) {
                 (Some(window), ..) => {
-                    return Place { memory: window.buffer, storage: Storage::Window(window.clone()) };
+                    return Placement { memory: window.buffer, storage: Storage::Window(window.clone()) };
                 }
                 (_, Some((padded, bytes)), _) => {
                     ("tile", Space::Shared(bytes.start), Storage::Tile(padded, bytes))
@@ -222,14 +200,14 @@ impl Layout {
                 (.., Some((padded, bytes))) => {
                     ("scratch", Space::Scratch(bytes.start), Storage::Tile(padded, bytes))
                 }
-                _ if home == Home::Rows => ("row", Space::Private, Storage::Rows),
+                _ if residence == Residence::Rows => ("row", Space::Private, Storage::Rows),
                 _ => ("reg", Space::Private, Storage::Replicated),
             };
-            let len = home.entries_in_registers(array);
-            Place { memory: declare(format!("{}_{suffix}", decl.name), array.ty, len, space), storage }
+            let len = residence.entries_in_registers(array, schedule.lanes);
+            Placement { memory: declare(format!("{}_{suffix}", decl.name), array.ty, len, space), storage }
         });
-        Layout {
-            places: places.collect(),
+        MemoryMap {
+            placements: placements.collect(),
             systems,
             arrays_bytes,
             shared_bytes,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::ir::Index;
-use crate::ir::loops::{Expr, Function, GpuExpr, GpuStmt, Kind, Space, Stmt};
+use crate::ir::loops::{Expr, Function, GpuExpr, GpuStmt, Kind, Space, Stmt, Transfer};
 use crate::ir::range::counters;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,8 +34,11 @@ impl Needed {
         // A barrier stays, and so do the loops around it: later statements may count on it.
         let any = |block: &[Stmt]| {
             block.iter().any(|stmt| {
-                !matches!(stmt, Stmt::Comment(_) | Stmt::Gpu(GpuStmt::Unroll(_) | GpuStmt::SkipUnless(_)))
-                    && self.keeps(stmt)
+                !matches!(
+                    stmt,
+                    Stmt::Comment(_)
+                        | Stmt::Gpu(GpuStmt::Unroll(_) | GpuStmt::SkipUnless(_) | GpuStmt::Reload)
+                ) && self.keeps(stmt)
             })
         };
         match stmt {
@@ -64,6 +67,11 @@ impl Needed {
                     self.index(at);
                     self.expr(value);
                 }
+                Stmt::Gpu(GpuStmt::CopyAsync { copy, present }) => {
+                    self.transfer(copy);
+                    present.iter().for_each(|mask| self.expr(mask));
+                }
+                Stmt::Gpu(GpuStmt::CopyWide(copy)) => self.transfer(copy),
                 Stmt::If { condition, then, otherwise } => {
                     self.expr(condition);
                     [then, otherwise].into_iter().for_each(|side| self.mark(side));
@@ -98,6 +106,13 @@ impl Needed {
         }
     }
 
+    fn transfer(&mut self, Transfer { to, from, .. }: &Transfer) {
+        for (memory, at) in [to, from] {
+            self.0.insert(Name::Memory(*memory));
+            self.index(at);
+        }
+    }
+
     fn index(&mut self, index: &Index) {
         self.0.extend(counters(index).iter().map(|counter| Name::Counter(counter.0)));
     }
@@ -112,11 +127,18 @@ impl Needed {
                 self.index(at);
             }
             Kind::Unary(_, x) | Kind::Cast(x) => self.expr(x),
-            Kind::Gpu(GpuExpr::ShuffleXor(x, _) | GpuExpr::AnyInWarp(x) | GpuExpr::AnyInBlock(x)) => {
-                self.expr(x)
-            }
+            Kind::Gpu(
+                GpuExpr::ShuffleXor(x, _)
+                | GpuExpr::Reciprocal(x)
+                | GpuExpr::AnyInWarp(x)
+                | GpuExpr::AnyInBlock(x),
+            ) => self.expr(x),
             Kind::Binary(_, sides) | Kind::Gpu(GpuExpr::Shuffle { value_and_lane: sides, .. }) => {
                 sides.iter().for_each(|side| self.expr(side));
+            }
+            Kind::Gpu(GpuExpr::PivotRank(search, first)) => {
+                self.0.extend(search.lists.map(Name::Memory));
+                self.expr(first);
             }
             Kind::MulAdd(parts) | Kind::Select(parts) => parts.iter().for_each(|part| self.expr(part)),
             _ => {}

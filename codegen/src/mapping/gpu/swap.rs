@@ -1,10 +1,10 @@
-//! Row swaps: by selects in one thread's registers, by shuffles between lanes, by post between warps, and by copying in memory.
+//! Row swaps: by selects in one thread's registers, by shuffles between lanes, and by copying in memory.
 
-use super::collective::{MAILBOXES, shuffle};
+use super::collective::shuffle;
 use super::place::Storage;
 use super::{Translator, define_small};
 use crate::Mapping;
-use crate::ir::loops::{Expr, Stmt, Var};
+use crate::ir::loops::{Expr, Var};
 use crate::ir::team::{Array, Columns};
 use crate::ir::{Binary, Index};
 
@@ -12,17 +12,15 @@ impl Translator<'_> {
     pub(super) fn swap_rows(&mut self, row: &Index, other: Var, end: &Index, spans: &[Columns]) {
         let (mut partner, mut other_row) = (None, None);
         let is_other = |row: Index| other.get().binary(Binary::Eq, Expr::index(row));
-        let (posted, spans): (Vec<&Columns>, Vec<&Columns>) = spans.iter().partition(|span| {
-            self.schedule.mapping == Mapping::Block
-                && matches!(self.layout.places[span.array.id].storage, Storage::Rows)
-        });
-        posted.chunks(MAILBOXES).for_each(|spans| self.swap_by_post(row, other, spans));
         for span in spans {
             let (array, columns) = (span.array, [self.index(&span.start), self.index(&span.end)]);
-            if self.in_registers(array) && !self.is_whole() {
+            let is_dealt = matches!(self.memory_map.placements[array.id].storage, Storage::Rows);
+            // Only rows in one layer can trade places by a shuffle, and only within a warp.
+            let is_spread = array.rows > self.schedule.lanes || self.schedule.mapping == Mapping::Block;
+            if self.in_registers(array) && (!self.is_whole() || is_dealt && is_spread) {
                 self.reject(array);
             }
-            match self.layout.places[array.id].storage {
+            match self.memory_map.placements[array.id].storage {
                 Storage::Replicated => {
                     let i = self.out.counter("i");
                     self.count(i, [row + 1, end.clone()], 1, |t| {
@@ -52,7 +50,7 @@ impl Translator<'_> {
                         define_small(&mut self.out, "other_row", other.get(), array.rows)
                     });
                     let ([start, end], j) = (columns, self.out.counter("j"));
-                    let (first, step) = (start + self.rank(self.crew), self.crew.count);
+                    let (first, step) = (start + self.position(self.crew), self.crew.count);
                     self.branch(Vec::new(), |t| {
                         t.count(j, [first, end], step, |t| {
                             t.exchange(array, [row, &other.into()], &j.into(), None)
@@ -60,40 +58,6 @@ impl Translator<'_> {
                     });
                 }
             }
-        }
-    }
-
-    /// Two threads of a block each leave their row in a mailbox, and take the other's.
-    fn swap_by_post(&mut self, row: &Index, other: Var, spans: &[&Columns]) {
-        let thread = Index::from(self.ids.lane);
-        for span in spans {
-            if !self.is_whole() || 2 * span.array.cols > self.schedule.lanes {
-                self.reject(span.array);
-            }
-        }
-        self.out.push(Stmt::Comment("Two threads trade rows".into()));
-        let is = |row: Expr| Expr::index(thread.clone()).binary(Binary::Eq, row);
-        let (is_upper, is_lower) = (is(Expr::index(row.clone())), is(other.get()));
-        let side = is_upper.clone().select(Expr::index(0.into()), Expr::index(1.into()));
-        let side = define_small(&mut self.out, "side", side, 1);
-        let trades = self.out.var("trades", is_upper.binary(Binary::Ne, is_lower));
-        for sends in [true, false] {
-            let then = self.nested(|t| {
-                for (position, span) in spans.iter().enumerate() {
-                    let (array, mailbox) = (span.array, t.mailbox(position, span.array.ty));
-                    t.each_column([t.index(&span.start), t.index(&span.end)], |t, j| {
-                        let own = t.locate(array, &thread, j);
-                        let [from, to] = match sends {
-                            true => [own, (mailbox, j * 2 + side)],
-                            false => [(mailbox, j * 2 + 1 - side), own],
-                        };
-                        t.out.store(to.0, to.1, t.out.load(from.0, from.1, 1));
-                        t.emitted += 1;
-                    });
-                }
-            });
-            self.out.push(Stmt::If { condition: trades.get(), then, otherwise: Vec::new() });
-            self.barrier();
         }
     }
 

@@ -8,7 +8,7 @@ use super::guard::Guard;
 use super::place::Storage;
 use super::{Translator, iterate};
 use crate::Mapping;
-use crate::ir::loops::{Expr, Kind, Stmt, Var};
+use crate::ir::loops::{Expr, GpuExpr, GpuStmt, Kind, Stmt, Var};
 use crate::ir::team::{self, Array};
 use crate::ir::{Binary, Index};
 
@@ -28,6 +28,9 @@ impl Translator<'_> {
             let touches =
                 self.touches(&block[position..block.len().min(position + 1 + usize::from(is_comment))]);
             self.wait_for(&touches);
+            if self.overflows && self.repeats > 0 && stmt.axis().is_some() && self.clashes(&touches) {
+                self.out.push(Stmt::Gpu(GpuStmt::Reload));
+            }
             if !is_comment
                 && !matches!(stmt, team::Stmt::For { .. } | team::Stmt::Repeat { .. } | team::Stmt::If { .. })
             {
@@ -65,6 +68,12 @@ impl Translator<'_> {
                 self.branch(Vec::new(), |t| t.out.assign(var, value));
             }
             team::Stmt::Fold { var, op, value } => self.fold(*var, *op, value),
+            team::Stmt::Store {
+                array,
+                row,
+                col,
+                value: team::Expr { kind: team::Kind::Load(from, i, j), .. },
+            } if self.fetching => self.fetch_entry([(*array, row, col), (*from, i, j)]),
             team::Stmt::Store { array, row, col, value } => self.store(*array, row, col, value),
             team::Stmt::Copy { to, from } => self.move_tile(*to, *from),
             team::Stmt::Lookup { counter, table, at } => {
@@ -76,8 +85,25 @@ impl Translator<'_> {
             }
             team::Stmt::If { tests, then, otherwise } => self.choose(stmt, tests, [then, otherwise]),
             team::Stmt::For { axis, body } => self.sequence(stmt, axis, None, body),
-            team::Stmt::Repeat { axis, active, body } => self.sequence(stmt, axis, Some(*active), body),
+            team::Stmt::Repeat { axis, active, body } => {
+                self.repeats += 1;
+                self.sequence(stmt, axis, Some(*active), body);
+                self.repeats -= 1;
+            }
+            team::Stmt::Parallel { axis, body } if self.is_fetch(stmt) => self.fetch(stmt, axis, body),
             team::Stmt::Parallel { axis, body } => self.parallel(stmt, axis, body),
+            team::Stmt::AsIndex { counter, value, most } => {
+                let mut value = self.expr(value);
+                if !self.touches(slice::from_ref(stmt)).is_empty() {
+                    value = self.or_zero(value);
+                }
+                self.out.push(Stmt::Gpu(GpuStmt::DefineSmall { counter: *counter, value, limit: *most }));
+                self.counters.insert(*counter, iterate::Binding::Varying);
+            }
+            team::Stmt::PivotRank { var, axis, value, ranks, first } => {
+                let found = self.pivot_rank(stmt, &self.kernel.vars[var.id], (axis, value), (*ranks, first));
+                self.bind(*var, found, false);
+            }
             team::Stmt::ArgMax { var, axis, value } => {
                 let found = self.arg_max(stmt, &self.kernel.vars[var.id], axis, value);
                 self.bind(*var, found, false);
@@ -140,16 +166,21 @@ impl Translator<'_> {
             team::Kind::Binary(op, _) => operand(0).binary(*op, operand(1)),
             team::Kind::MulAdd(_) => operand(0).mul_add(operand(1), operand(2)),
             team::Kind::Select(_) => operand(0).select(operand(1), operand(2)),
+            team::Kind::Reciprocal(_) => {
+                Expr::new(expr.ty, 1, Kind::Gpu(GpuExpr::Reciprocal(Box::new(operand(0)))))
+            }
             team::Kind::Cast(_) => operand(0).cast(expr.ty),
             team::Kind::Literal(value) => Expr::literal(expr.ty, *value),
             team::Kind::Constant(position) => Expr::new(expr.ty, 1, Kind::Constant(*position)),
             team::Kind::Var(var) => self.vars[&var.id].var.get(),
             team::Kind::Index(index) => Expr::index(self.index(index)),
             team::Kind::Load(array, row, col) => {
-                let (row, col) = (self.index(row), self.index(col));
+                let [row, col] = [row, col].map(|index| self.index_to_read(*array, index));
                 let (memory, at) = self.locate(*array, &row, &col);
                 let entry = self.out.load(memory, at, 1);
-                if !matches!(self.layout.places[array.id].storage, Storage::Rows) || row == *own {
+                if !matches!(self.memory_map.placements[array.id].storage, Storage::Rows)
+                    || self.same_holder(&row, own)
+                {
                     return entry;
                 }
                 if self.schedule.mapping != Mapping::SubWarp {
@@ -164,12 +195,12 @@ impl Translator<'_> {
 
     fn store(&mut self, array: Array, row: &Index, col: &Index, value: &team::Expr) {
         let (row, col, lane) = (self.index(row), self.index(col), Index::from(self.ids.lane));
-        let (writers, own, possible) = match self.layout.places[array.id].storage {
+        let (writers, own, possible) = match self.memory_map.placements[array.id].storage {
             Storage::Replicated => (Vec::new(), &lane, self.is_whole()),
             Storage::Rows if self.crew == Crew::of(self.schedule.lanes) => {
-                (Guard::zero(&lane - &row), &row, true)
+                (Guard::zero(&lane - self.holder(array, &row)), &row, true)
             }
-            Storage::Rows => (Vec::new(), &lane, row == lane && self.crew.count == 1),
+            Storage::Rows => (Vec::new(), &lane, self.same_holder(&row, &lane) && self.crew.count == 1),
             Storage::Window(_) => ([self.leader(), self.in_batch()].concat(), &lane, true),
             Storage::Tile(..) => (self.leader(), &lane, true),
         };
@@ -181,7 +212,7 @@ impl Translator<'_> {
     }
 
     pub(super) fn in_registers(&self, array: Array) -> bool {
-        matches!(self.layout.places[array.id].storage, Storage::Replicated | Storage::Rows)
+        matches!(self.memory_map.placements[array.id].storage, Storage::Replicated | Storage::Rows)
     }
 
     /// Notes that an array cannot stay in registers.
@@ -191,9 +222,9 @@ impl Translator<'_> {
 
     /// The offset of an entry in its memory.
     pub(super) fn offset(&self, array: Array, row: &Index, col: &Index) -> Index {
-        match &self.layout.places[array.id].storage {
+        match &self.memory_map.placements[array.id].storage {
             Storage::Replicated => row * array.cols + col,
-            Storage::Rows => col.clone(),
+            Storage::Rows => self.layer_of(array, row) * array.cols + col,
             Storage::Window(window) => window.offset(row, col),
             Storage::Tile(padded, _) => padded.offset(&self.ids.slot, row, col),
         }
@@ -205,12 +236,18 @@ impl Translator<'_> {
         if self.in_registers(array) {
             self.pin(&at, array);
             // Guards do not keep a thread from its registers, so the column must exist whatever they say.
-            let exists = self.ranges.least(col).is_some_and(|least| least >= 0)
-                && self.ranges.most(col).is_some_and(|most| most < array.cols as i64);
-            if !self.guards.is_empty() && !exists {
+            let below = |index: &Index, end: usize| {
+                self.ranges.proves(index) && self.ranges.proves(&(Index::from(end - 1) - index))
+            };
+            let layers = array.rows.div_ceil(self.schedule.lanes);
+            let is_dealt = matches!(self.memory_map.placements[array.id].storage, Storage::Rows);
+            let exists = below(col, array.cols) && (!is_dealt || below(&self.layer_of(array, row), layers));
+            if (!self.guards.is_empty() || !self.clamped.is_empty()) && !exists {
                 self.reject(array);
             }
+        } else if self.varies(row) {
+            self.walked_down.push(array);
         }
-        (self.layout.places[array.id].memory, at)
+        (self.memory_map.placements[array.id].memory, at)
     }
 }

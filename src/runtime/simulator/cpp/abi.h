@@ -16,6 +16,9 @@ using u64 = unsigned long long;
 void* static_shared(int line, const char* name, u64 bytes, u64 alignment);
 void* dynamic_shared(const char* name, u64 alignment);
 
+// Starts the running thread's copy of 4, 8 or 16 bytes, or of zeros if the source is not present.
+void start_copy(void* to, const void* from, u32 bytes, bool present);
+
 struct Entry {
     u64 parameters;
     void (*call)(const u64* arguments);

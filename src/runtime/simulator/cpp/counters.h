@@ -48,6 +48,7 @@ class Counters {
     }
 
     void tally_global(const Request& request) {
+        if (!request.lanes) return;
         u64 values[WARP];
         u32 count = 0;
         FOR_LANES(lane, request.lanes) values[count++] = request.addresses[lane];
@@ -80,11 +81,7 @@ class Counters {
         }
     }
 
-public:
-    bool enabled;
-    Counts counts;
-
-    [[gnu::noinline]] void access(Place place, bool shared, bool writes, u64 address, u32 bytes) {
+    Request& next_request(Place place, bool shared, bool writes, u32 bytes) {
         Site& site = sites[place];
         if (site.thread != threadIdx.x) site.thread = threadIdx.x, site.next = 0;
         if (site.next == site.requests.size()) {
@@ -93,10 +90,21 @@ public:
             site.requests.push_back(open.size());
             open.push_back({shared, writes, bytes, 0, {}});
         }
-        Request& request = open[site.requests[site.next++]];
+        return open[site.requests[site.next++]];
+    }
+
+public:
+    bool enabled;
+    Counts counts;
+
+    [[gnu::noinline]] void access(Place place, bool shared, bool writes, u64 address, u32 bytes) {
+        Request& request = next_request(place, shared, writes, bytes);
         request.lanes |= 1u << threadIdx.x % WARP;
         request.addresses[threadIdx.x % WARP] = address;
     }
+
+    // The running lane takes no part in a read of global memory.
+    void skip(Place place, u32 bytes) { next_request(place, false, false, bytes); }
 
     // All the lanes of the running warp wait, or have finished.
     void close_requests() {

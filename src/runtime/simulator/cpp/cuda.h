@@ -86,6 +86,7 @@ void __syncwarp(unsigned mask = ~0u);
 unsigned __ballot_sync(unsigned mask, int holds);
 int __any_sync(unsigned mask, int holds);
 int __all_sync(unsigned mask, int holds);
+int __reduce_max_sync(unsigned mask, int value);
 
 #define SIM_SHUFFLES(V)                                                                                     \
     V __shfl_sync(unsigned mask, V value, int source, int width = 32);                                      \
@@ -95,6 +96,14 @@ int __all_sync(unsigned mask, int holds);
 
 SIM_SHUFFLES(int) SIM_SHUFFLES(unsigned) SIM_SHUFFLES(long long) SIM_SHUFFLES(float) SIM_SHUFFLES(double)
 
+// Asynchronous copies, which a kernel defines for a GPU in PTX
+
+template <int BYTES> SIM_INLINE void copy_async(void* to, const void* from, bool present = true) {
+    static_assert(BYTES == 4 || BYTES == 8 || BYTES == 16, "cp.async has no other size");
+    sim::start_copy(to, from, BYTES, present);
+}
+void wait_for_copies();
+
 // Bits
 
 SIM_INLINE double __longlong_as_double(long long x) { return __builtin_bit_cast(double, x); }
@@ -103,6 +112,21 @@ SIM_INLINE float __int_as_float(int x) { return __builtin_bit_cast(float, x); }
 SIM_INLINE int __float_as_int(float x) { return __builtin_bit_cast(int, x); }
 SIM_INLINE int __ffs(int x) { return __builtin_ffs(x); }
 SIM_INLINE int __popc(unsigned x) { return __builtin_popcount(x); }
+
+// The hardware's estimates of 1 / x, which a kernel defines for a GPU in PTX. Subnormal numbers count as zero, and
+// the last bits are dropped: 32 of a double, at both ends, and one of a float.
+
+SIM_INLINE double rough_reciprocal(double x) {
+    const auto rough = [](double v) {
+        const long long keep = __builtin_fabs(v) < __DBL_MIN__ ? 1ull << 63 : ~0ull << 32;
+        return __longlong_as_double(__double_as_longlong(v) & keep);
+    };
+    return rough(1.0 / rough(x));
+}
+SIM_INLINE float rough_reciprocal(float x) {
+    const auto flushed = [](float v) { return __builtin_fabsf(v) < __FLT_MIN__ ? v * 0.0f : v; };
+    return __int_as_float(__float_as_int(flushed(1.0f / flushed(x))) & ~1);
+}
 
 // Mathematics, from the host's library
 

@@ -38,6 +38,12 @@ void* static_shared(int line, const char* name, u64 bytes, u64 alignment) {
 
 void* dynamic_shared(const char* name, u64 alignment) { return memory.shared(0, name, 0, alignment, CALLER); }
 
+void start_copy(void* to, const void* from, u32 bytes, bool present) {
+    const Place place = block.last_place = CALLER;
+    const auto start = bytes == 4 ? &Copies::start<4> : bytes == 8 ? &Copies::start<8> : &Copies::start<16>;
+    (copies.*start)((char*)to, (const char*)from, present, place);
+}
+
 template <bool Writes, u32 Size> inline void access(const char* address, Place place) {
     if (block.is_on_own_stack(address)) return;
     block.last_place = place;
@@ -110,6 +116,10 @@ void __syncwarp(unsigned mask) { sim::block.meet(sim::Meeting::SyncWarp, mask, 0
 unsigned __ballot_sync(unsigned mask, int holds) { return sim::vote(mask, holds, CALLER); }
 int __any_sync(unsigned mask, int holds) { return sim::vote(mask, holds, CALLER) != 0; }
 int __all_sync(unsigned mask, int holds) { return sim::vote(mask, !holds, CALLER) == 0; }
+int __reduce_max_sync(unsigned mask, int value) {
+    return sim::block.meet(sim::Meeting::Maximum, mask, value, 0, 0, CALLER);
+}
+void wait_for_copies() { sim::copies.wait(); }
 
 #define SHUFFLE(V, name, meeting, Operand)                                                                   \
     V name(unsigned mask, V value, Operand operand, int width) {                                             \

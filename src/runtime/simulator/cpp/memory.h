@@ -25,12 +25,13 @@ struct Region {
     bool shared = false, writable = false;
     // The line that declares a static shared array.
     int line = 0;
-    // A bit for each byte.
-    std::vector<u16> written;
+    // A bit for each byte: whether it has been written, and whether an asynchronous copy to it is under way.
+    std::vector<u16> written, arriving;
     std::vector<Page> pages;
 
     void forget() {
         written.assign((bytes + 15) / 16, 0);
+        arriving.assign(shared ? written.size() : 0, 0);
         pages.clear();
         pages.resize(writable ? (bytes + Page::BYTES - 1) / Page::BYTES : 0);
     }
@@ -56,17 +57,24 @@ struct Region {
               verb(writes), offset, space(), name, verb(wrote), earlier.thread(), block);
     }
 
+    static u16 bits_of(u64 offset, u32 size) { return ((1u << size) - 1) << offset % 16; }
+
+    template <bool Writes> void record(u64 offset, u32 size, Place place) {
+        if (!writable) return;
+        pages[offset / Page::BYTES].record<Writes>(
+            offset % Page::BYTES, size, place,
+            [&](Access earlier, bool wrote) { race(place, Writes, offset, earlier, wrote); });
+    }
+
     template <bool Writes, u32 Size> void access(const char* address, Place place) {
         const u64 offset = address - start;
         if (offset >= bytes || offset + Size > bytes) refuse(place, "out of bounds", Writes, offset, Size);
         if ((u64)address % Size || offset % Size) refuse(place, "misaligned", Writes, offset, Size);
         if (Writes && !writable) refuse(place, "read-only memory", Writes, offset, Size);
-        if (writable) {
-            pages[offset / Page::BYTES].record<Writes>(
-                offset % Page::BYTES, Size, place,
-                [&](Access earlier, bool wrote) { race(place, Writes, offset, earlier, wrote); });
-        }
-        const u16 bits = ((1u << Size) - 1) << offset % 16;
+        const u16 bits = bits_of(offset, Size);
+        if (shared && arriving[offset / 16] & bits)
+            refuse(place, "race with an asynchronous copy that has not been waited for", Writes, offset, Size);
+        record<Writes>(offset, Size, place);
         if ((written[offset / 16] & bits) != bits) {
             if (!Writes) refuse(place, "unwritten memory", Writes, offset, Size);
             written[offset / 16] |= bits;

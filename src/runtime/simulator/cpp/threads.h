@@ -1,9 +1,10 @@
 // Runs a block: each CUDA thread is a fiber, which runs until it meets others at a barrier, vote or shuffle.
 #pragma once
 
+#include <limits.h>
 #include <ucontext.h>
 
-#include "memory.h"
+#include "copies.h"
 
 namespace sim {
 
@@ -20,7 +21,7 @@ using Context = void* [5];
 }
 
 // The operations at which a thread waits for others.
-enum class Meeting : u8 { Barrier, SyncWarp, Ballot, Shuffle, ShuffleXor, ShuffleUp, ShuffleDown };
+enum class Meeting : u8 { Barrier, SyncWarp, Ballot, Maximum, Shuffle, ShuffleXor, ShuffleUp, ShuffleDown };
 
 struct Thread {
     Context context;
@@ -96,6 +97,12 @@ class Block {
             u32 votes = 0;
             FOR_LANES(lane, lanes) votes |= warp[lane].value << lane;
             FOR_LANES(lane, lanes) warp[lane].result = votes;
+            return;
+        }
+        if (meeting == Meeting::Maximum) {
+            int most = INT_MIN;
+            FOR_LANES(lane, lanes) most = std::max(most, int(warp[lane].value));
+            FOR_LANES(lane, lanes) warp[lane].result = most;
             return;
         }
         FOR_LANES(lane, lanes) {
@@ -174,7 +181,7 @@ public:
     }
 
     void run() {
-        order.begin_block(), memory.begin_block(), counters.begin_block();
+        order.begin_block(), memory.begin_block(), copies.begin_block(), counters.begin_block();
         progress = progress + 1;
         do {
             for (u32 first = 0; first < blockDim.x; first += WARP) run_warp(first);

@@ -1,4 +1,4 @@
-//! Register tiles for products: a thread sums several entries at once, and each operand that it loads serves several.
+//! Products in patches: a thread sums several entries at once in registers, and each operand that it loads serves several.
 //!
 //! A thread's rows are adjacent. Its columns lie far apart, so that adjacent threads stay on adjacent entries.
 
@@ -9,26 +9,26 @@ use crate::ir::team::{Axis, Expr, Kernel, Kind, Stmt, Var};
 use crate::ir::{Counter, Index, Ty};
 use crate::schedule::gpu::{NARROW, WARP};
 
-/// Tiles each product that is wider than a warp, by so many rows and columns a thread.
-pub(super) fn tile_products(kernel: &mut Kernel, sides: [usize; 2]) {
+/// Cuts each product that is wider than a warp into patches of so many rows and columns.
+pub(super) fn sum_in_patches(kernel: &mut Kernel, sides: [usize; 2]) {
     let (ranges, body) = (Ranges::of(kernel), std::mem::take(&mut kernel.body));
-    kernel.body = Tiler { kernel, ranges, sides }.block(body);
+    kernel.body = Patcher { kernel, ranges, sides }.block(body);
 }
 
-struct Tiler<'a> {
+struct Patcher<'a> {
     kernel: &'a mut Kernel,
     ranges: Ranges,
     sides: [usize; 2],
 }
 
-/// What the loops' names stand for in one entry of a tile.
+/// What the loops' names stand for in one entry of a patch.
 #[derive(Clone, Default)]
 struct Entry {
     counters: HashMap<Counter, Index>,
     vars: HashMap<Var, Var>,
 }
 
-/// The loads that the entries of a tile have made so far in one step of their sums.
+/// The loads that the entries of a patch have made so far in one step of their sums.
 type Loaded = HashMap<(usize, Index, Index), Var>;
 
 impl Entry {
@@ -41,20 +41,20 @@ impl Entry {
     }
 }
 
-impl Tiler<'_> {
+impl Patcher<'_> {
     fn block(&mut self, block: Vec<Stmt>) -> Vec<Stmt> {
-        let mut tiled = Vec::new();
+        let mut out = Vec::new();
         for mut stmt in block {
             if let Some((rows, cols, body)) = self.product(&stmt) {
-                self.nests(rows, cols, body, &mut tiled);
+                self.nests(rows, cols, body, &mut out);
                 continue;
             }
             if let Stmt::For { body, .. } | Stmt::Repeat { body, .. } = &mut stmt {
                 *body = self.block(std::mem::take(body));
             }
-            tiled.push(stmt);
+            out.push(stmt);
         }
-        tiled
+        out
     }
 
     /// The axes and body of a rectangle of entries that each sum over one range.
@@ -75,7 +75,7 @@ impl Tiler<'_> {
         (plain && wide && body.iter().any(sums) && !cols.mentions(rows.counter)).then_some((rows, cols, body))
     }
 
-    /// Emits the whole tiles, then the odd rows below them, then the odd columns on their right.
+    /// Emits the whole patches, then the odd rows below them, then the odd columns on their right.
     fn nests(&mut self, rows: &Axis, cols: &Axis, body: &[Stmt], out: &mut Vec<Stmt>) {
         let [high, wide] = self.sides;
         let (down, across) = (rows.trips() / high, cols.trips() / wide);
@@ -157,9 +157,7 @@ impl Tiler<'_> {
                 }
                 return;
             }
-            Kind::Unary(_, x) | Kind::Cast(x) => std::slice::from_mut(x),
-            Kind::Binary(_, xs) => &mut xs[..],
-            Kind::MulAdd(xs) | Kind::Select(xs) => &mut xs[..],
+            _ => expr.operands_mut(),
         };
         operands.iter_mut().for_each(|operand| self.rename(operand, entry, loaded, out));
     }
