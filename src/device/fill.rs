@@ -12,7 +12,7 @@ use super::{Device, Status};
 use crate::graph::{Bindings, Data, Home};
 use crate::plan::Blueprint;
 use crate::runtime::host::{Block, Pool, nonzero_bytes, staged};
-use crate::runtime::{Lent, Turn};
+use crate::runtime::{Lent, Results, Turn};
 use crate::{Error, ErrorKind, Result};
 
 /// A plan and its data, with the caller's memory among its inputs and results.
@@ -102,7 +102,7 @@ impl Device {
     ///
     /// # Safety
     /// As for [`fill`](Self::fill).
-    unsafe fn fill_whole(&self, filling: Filling) -> Result<Vec<Arc<dyn Data>>> {
+    unsafe fn fill_whole(&self, filling: Filling) -> Result<Results> {
         let Filling { blueprint, bindings, destinations, mut streams } = filling;
         let backend = &*self.shared.backend;
         let mut supplied: SmallVec<[Option<Arc<dyn Data>>; 2]> = SmallVec::new();

@@ -1,7 +1,7 @@
 //! A bounded cache in memory, in which each value is built once however many threads want it.
 
 use std::hash::Hash;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use rustc_hash::FxHashMap;
 
@@ -12,8 +12,13 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+struct Slot<V> {
+    value: OnceLock<V>,
+    building: Mutex<()>,
+}
+
 struct Entry<V> {
-    value: Arc<Mutex<Option<V>>>,
+    slot: Arc<Slot<V>>,
     weight: usize,
     last_use: u64,
 }
@@ -39,26 +44,28 @@ impl<K: Hash + Eq + Clone, V: Clone> Cache<K, V> {
     ///
     /// `build` must not run rayon jobs: a waiting worker could take up one that wants the same key.
     pub fn get(&self, key: &K, weight: usize, build: impl FnOnce() -> Result<V>) -> Result<V> {
-        let slot = self.slot(key, weight);
-        let mut value = lock(&slot);
-        Ok(match &*value {
-            Some(value) => value.clone(),
-            None => value.insert(build()?).clone(),
-        })
+        let slot = match self.find(key, weight) {
+            Ok(value) => return Ok(value),
+            Err(slot) => slot,
+        };
+        let _building = lock(&slot.building);
+        if slot.value.get().is_none() {
+            _ = slot.value.set(build()?);
+        }
+        Ok(slot.value.get().expect("it has been built").clone())
     }
 
-    /// Whether the value is there. While another thread gets it, the answer may be no.
     pub fn has(&self, key: &K) -> bool {
-        let is_built = |entry: &Entry<V>| entry.value.try_lock().is_ok_and(|value| value.is_some());
-        lock(&self.entries).map.get(key).is_some_and(is_built)
+        lock(&self.entries).map.get(key).is_some_and(|entry| entry.slot.value.get().is_some())
     }
 
-    fn slot(&self, key: &K, weight: usize) -> Arc<Mutex<Option<V>>> {
+    /// The value, or else the slot to build it in.
+    fn find(&self, key: &K, weight: usize) -> Result<V, Arc<Slot<V>>> {
         let entries = &mut *lock(&self.entries);
         entries.clock += 1;
         if let Some(entry) = entries.map.get_mut(key) {
             entry.last_use = entries.clock;
-            return entry.value.clone();
+            return entry.slot.value.get().cloned().ok_or_else(|| entry.slot.clone());
         }
         entries.weight += weight;
         while entries.weight > self.capacity
@@ -67,9 +74,9 @@ impl<K: Hash + Eq + Clone, V: Clone> Cache<K, V> {
             let evicted = entries.map.extract_if(|_, entry| entry.last_use == oldest);
             entries.weight -= evicted.map(|(_, entry)| entry.weight).sum::<usize>();
         }
-        let value = Arc::new(Mutex::new(None));
-        entries.map.insert(key.clone(), Entry { value: value.clone(), weight, last_use: entries.clock });
-        value
+        let slot = Arc::new(Slot { value: OnceLock::new(), building: Mutex::new(()) });
+        entries.map.insert(key.clone(), Entry { slot: slot.clone(), weight, last_use: entries.clock });
+        Err(slot)
     }
 }
 

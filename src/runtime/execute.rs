@@ -27,31 +27,30 @@ pub struct Execution<'a> {
     pub counters: &'a Counters,
 }
 
-type Buffers = Vec<Option<Arc<dyn Data>>>;
+type Buffers = SmallVec<[Option<Arc<dyn Data>>; 8]>;
+
+/// The outputs' values, then their statuses.
+pub type Results = SmallVec<[Arc<dyn Data>; 4]>;
 
 impl Execution<'_> {
     /// Starts all the steps, and gives the plan's results. The first of them are written to `supplied`.
     ///
     /// # Safety
     /// Each of `supplied` must be in the backend's home, hold its result as it was planned, and not otherwise in use.
-    pub unsafe fn run(
-        &self,
-        supplied: impl IntoIterator<Item = Option<Arc<dyn Data>>>,
-    ) -> Result<Vec<Arc<dyn Data>>> {
-        let mut buffers: Buffers = self
-            .blueprint
-            .buffers
-            .iter()
-            .map(|buffer| buffer.input.map(|slot| self.input(slot)).transpose())
-            .collect::<Result<_>>()?;
+    pub unsafe fn run(&self, supplied: impl IntoIterator<Item = Option<Arc<dyn Data>>>) -> Result<Results> {
+        let mut buffers = Buffers::with_capacity(self.blueprint.buffers.len());
+        for buffer in &self.blueprint.buffers {
+            buffers.push(buffer.input.map(|slot| self.input(slot)).transpose()?);
+        }
         for (result, data) in self.blueprint.results.iter().zip(supplied) {
             buffers[*result] = data;
         }
         // A lone kernel is built as it is launched, which spares small calls a look into the cache.
-        if !matches!(&self.blueprint.steps[..], [Step::Launch(_), rest @ ..] if rest.iter().all(|step| matches!(step, Step::Release(_))))
-        {
-            self.build(|launch| {
-                launch.kernel.code.launch.teams(&launch.kernel.arguments(&self.bindings.extents, &[])) > 0
+        let mut work = self.blueprint.steps.iter().filter(|step| !matches!(step, Step::Release(_)));
+        if !matches!((work.next(), work.next()), (Some(Step::Launch(_)), None)) {
+            let extents = &self.bindings.extents;
+            self.build(|Launch { kernel, .. }| {
+                kernel.code.launch.teams(&kernel.arguments(extents, &[])) > 0
             })?;
         }
         self.steps(&self.blueprint.steps, &[], &mut buffers)?;

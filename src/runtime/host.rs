@@ -158,7 +158,9 @@ impl Drop for Block {
         let mut idle = lock(&self.pool.0);
         // One that is too large to keep goes first, so that it does not push out the others.
         let position = if self.len > IDLE_BYTES { 0 } else { idle.blocks.len() };
-        idle.blocks.splice(position..position, self.allocation.take());
+        if let Some(allocation) = self.allocation.take() {
+            idle.blocks.insert(position, allocation);
+        }
         idle.trim(IDLE_BYTES);
     }
 }

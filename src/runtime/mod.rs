@@ -26,7 +26,7 @@ use fusemat_codegen::{Launch, Target};
 use rayon::ThreadPool;
 
 pub use allowance::Confined;
-pub use execute::Execution;
+pub use execute::{Execution, Results};
 pub use footprint::Footprint;
 pub use lent::Lent;
 

@@ -29,6 +29,8 @@ const UNROLL_TILE: u64 = 72;
 const TINY_ENTRIES: usize = 16;
 /// A batch of this class repays the longer build of a kernel with two tiles.
 const MANY_SYSTEMS: BatchClass = BatchClass::Many;
+/// A smaller batch of systems this small stays in the caches, where prefetches cost a fifth of a Kalman update's time.
+const CACHED_BYTES: usize = 512;
 
 /// Up to this order, pivoting and sweeps wait on their comparisons, and a whole register fills more of each wait.
 const WAITING_ORDER: usize = 16;
@@ -61,6 +63,7 @@ pub(super) fn choose(kernel: &Kernel, processor: Processor, systems: BatchClass)
         && !searches(&kernel.body);
     let small = order <= UNROLLED_ORDER && arrays().all(|a| a.rows.max(a.cols) <= LONG_ROW / 2);
     let tiny = recurs && systems >= MANY_SYSTEMS && arrays().all(|a| a.entries() <= TINY_ENTRIES);
+    let cached = across && systems < MANY_SYSTEMS && kernel.traffic().0 + kernel.traffic().1 <= CACHED_BYTES;
 
     Schedule {
         mapping: if across { Mapping::Lanes } else { Mapping::Within },
@@ -69,7 +72,7 @@ pub(super) fn choose(kernel: &Kernel, processor: Processor, systems: BatchClass)
         unroll: if across && small { UNROLL_WHOLE } else { UNROLL_TILE },
         accumulators: registers / 2,
         panel: if order > UNBLOCKED_ORDER { panel } else { 0 },
-        prefetch: if runs_ahead && kernel.parts.is_some() { 0 } else { lookahead },
+        prefetch: if runs_ahead && kernel.parts.is_some() || cached { 0 } else { lookahead },
         stores: outbox.map_or(Stores::Cached, |bytes| {
             stores(kernel, (across && systems >= MANY_SYSTEMS).then_some(bytes / lanes))
         }),

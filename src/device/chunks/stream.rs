@@ -12,7 +12,7 @@ use super::subbatch::Subbatch;
 use crate::graph::{Bindings, Data};
 use crate::plan::Blueprint;
 use crate::runtime::host::staged;
-use crate::runtime::{Backend, Footprint};
+use crate::runtime::{Backend, Footprint, Results};
 use crate::{Error, ErrorKind, Result};
 
 /// A subbatch, planned.
@@ -29,7 +29,7 @@ struct Chunk {
 struct Launched {
     subbatch: Subbatch,
     blueprint: Arc<Blueprint>,
-    results: Vec<Arc<dyn Data>>,
+    results: Results,
     bytes: usize,
 }
 

@@ -23,7 +23,10 @@ use native::{Native, Toolchain};
 
 /// The most kernels that a device keeps loaded.
 const LOADED_KERNELS: usize = 1024;
-/// Waking another thread costs about as much as this many flops or bytes, so no task is smaller.
+/// Waking rayon's threads and waiting for them takes 10 to 20 µs, as does about half this many flops or bytes. A smaller
+/// launch stays on the calling thread.
+const SHARED_WORK: u64 = 1_000_000;
+/// No task is smaller.
 const TASK_WORK: u64 = 200_000;
 /// Tasks for each thread, so that a thread that is held up does not hold up the launch.
 const TASKS_PER_THREAD: usize = 8;
@@ -74,7 +77,8 @@ impl Cpu {
         let bytes: u64 = call.buffers.iter().map(|data| data.len() as u64).sum();
         let work = call.flops.saturating_add(bytes);
         let most = teams.min((work / TASK_WORK) as usize);
-        if most <= 1 || call.threads.is_some_and(|pool| pool.current_num_threads() == 1) {
+        if work < SHARED_WORK || most <= 1 || call.threads.is_some_and(|pool| pool.current_num_threads() == 1)
+        {
             return task(0, 1);
         }
         with_workers(call.threads, |workers| {

@@ -13,6 +13,8 @@ use crate::ir::team::{Array, SYSTEM, SYSTEMS};
 const ENTRY_COST: u64 = 8;
 /// Up to this many entries a system, it takes fewer shuffles to regroup a tile's whole vectors than to transpose pieces.
 const FEW_ENTRIES: usize = 3;
+/// The move of a matrix with no more entries is unrolled, so the order of its entries in the tile costs nothing.
+const SMALL_MATRIX: usize = 64;
 
 /// A move between a window and a local array.
 struct Move {
@@ -25,11 +27,23 @@ struct Move {
     widest: usize,
 }
 
-/// Entries that are evenly spaced both in the window and in the tile.
+/// Entries that are evenly spaced in the window.
 struct Run {
     len: usize,
     in_buffer: Index,
     in_tile: Index,
+    /// If it is a whole matrix that the tile holds transposed: the length of its lines, and their stride in the tile.
+    lines: Option<(usize, Index)>,
+}
+
+impl Run {
+    /// Where entry `k` lies in the tile.
+    fn slot(&self, k: Index) -> Index {
+        match &self.lines {
+            Some((len, stride)) => (&k % *len) * &self.in_tile + (&k / *len) * stride,
+            None => k * &self.in_tile,
+        }
+    }
 }
 
 impl Translator<'_> {
@@ -73,13 +87,20 @@ impl Translator<'_> {
 
     fn move_tile(&mut self, (window, local): (Array, Array), loading: bool) {
         let (global, tile) = (self.place(window).clone(), self.place(local).clone());
-        let mut inner = Run { len: window.cols, in_buffer: global.col_stride, in_tile: tile.col_stride };
-        let mut outer = Run { len: window.rows, in_buffer: global.row_stride, in_tile: tile.row_stride };
+        let mut inner =
+            Run { len: window.cols, in_buffer: global.col_stride, in_tile: tile.col_stride, lines: None };
+        let mut outer =
+            Run { len: window.rows, in_buffer: global.row_stride, in_tile: tile.row_stride, lines: None };
         if inner.len == 1 || (outer.len > 1 && outer.in_buffer == 1.into()) {
             std::mem::swap(&mut inner, &mut outer);
         }
-        if outer.in_buffer == &inner.in_buffer * inner.len && outer.in_tile == &inner.in_tile * inner.len {
-            (inner.len, outer.len) = (inner.len * outer.len, 1);
+        if outer.len > 1 && outer.in_buffer == &inner.in_buffer * inner.len {
+            let in_order = outer.in_tile == &inner.in_tile * inner.len;
+            // The columns of a small column-major matrix would each fill only a piece of a vector.
+            if in_order || inner.len < self.lanes && inner.len * outer.len <= SMALL_MATRIX {
+                inner.lines = (!in_order).then(|| (inner.len, outer.in_tile.clone()));
+                (inner.len, outer.len) = (inner.len * outer.len, 1);
+            }
         }
         let runs = |t: &mut Self, buffer: usize, origins: Vec<Index>, widest: usize, cost: Option<u64>| {
             let mover = Move { buffer, tile: tile.memory, loading, origins, widest };
@@ -141,7 +162,7 @@ impl Translator<'_> {
     fn move_few(&mut self, mover: &Move, run: &Run) {
         let (lanes, len) = (self.lanes, run.len);
         let in_buffer = (mover.buffer, (0..len).map(|k| &mover.origins[0] + k * lanes).collect::<Vec<_>>());
-        let in_tile = (mover.tile, (0..len).map(|k| &run.in_tile * k).collect());
+        let in_tile = (mover.tile, (0..len).map(|k| run.slot(k.into())).collect());
         let (from, to, [rows, cols]) = if mover.loading {
             (in_buffer, in_tile, [lanes, len])
         } else {
@@ -157,7 +178,7 @@ impl Translator<'_> {
     fn move_run(&mut self, mover: &Move, run: &Run, (in_buffer, in_tile): (Index, Index), cost: Option<u64>) {
         let width = if run.in_buffer == 1.into() { mover.widest.min(1 << run.len.max(1).ilog2()) } else { 1 };
         let block = |t: &mut Self, first: Index, width: usize, done: usize| {
-            let slots: Vec<Index> = (0..width).map(|k| &in_tile + (&first + k) * &run.in_tile).collect();
+            let slots: Vec<Index> = (0..width).map(|k| &in_tile + run.slot(&first + k)).collect();
             t.move_block(mover, &in_buffer + first * &run.in_buffer, &slots, done);
         };
         let (odd, cost) = (run.len % width, cost.map(|cost| cost * width as u64));
