@@ -5,19 +5,22 @@ use std::sync::Arc;
 use super::Device;
 use crate::graph::{Band, Core, Node, Op, Payload};
 use crate::runtime::host::out_of_memory;
+use crate::tensor::periodic::{distance, has_corners};
 use crate::tensor::{Call, Nonzeros, Value};
 use crate::{Matrix, Real, Result, Structure, Vector};
 
 /// What holds for every system so far.
 struct Findings {
     band: Band,
+    /// The furthest that an entry is from the main diagonal, counting round the edge.
+    reach: usize,
     symmetric: bool,
     dominant: bool,
 }
 
 impl Device {
     /// Evaluates `a`, scans the whole batch, and gives the same matrix with the band widths, symmetry and
-    /// diagonal dominance that hold for every system. A band is then stored as one. A sparse matrix, even if it is
+    /// diagonal dominance that hold for every system. A band is then stored as one, even with periodic corners. A sparse matrix, even if it is
     /// transposed, scaled or added to a band or to another, stays sparse: the scan visits only its nonzeros, and
     /// a solve spreads them over the band.
     ///
@@ -57,6 +60,9 @@ impl Device {
             };
             found.scan(core, (0..core.rows).flat_map(|i| row(i).map(move |j| (i, j))), at);
         }
+        if has_corners(core, found.band, found.reach) {
+            return self.keep_periodic(&kept, &found, kept.value().node()?);
+        }
         let (lower, upper) = (found.band.low.unsigned_abs(), found.band.high.unsigned_abs());
         let known = found.attach(kept.assume(Structure::Banded { lower, upper }));
         if core.with_band(found.band).stored() < core.stored() { self.compute(&known) } else { Ok(known) }
@@ -81,8 +87,21 @@ impl Device {
         }
         let inside = Nonzeros { values: values.value().clone(), ..listed }.within(call, found.band);
         let a = inside.into_matrix(call, core.densified().with_band(found.band)).typed();
+        if has_corners(core, found.band, found.reach) {
+            return self.keep_periodic(&a, &found, node);
+        }
         let (a, promised) = (found.attach(a), node.facts.vouched().is_definite());
         self.compute(&if promised { a.assume(Structure::PositiveDefinite) } else { a })
+    }
+
+    /// A band with corners, as the sum of its stored diagonals, with any definiteness that was promised of `given`.
+    fn keep_periodic<T: Real>(&self, a: &Matrix<T>, found: &Findings, given: &Node) -> Result<Matrix<T>> {
+        let offsets = (found.band.low..=found.band.high).filter(|d| distance(*d, a.nrows()) <= found.reach);
+        let diagonals: Vec<Vector<T>> =
+            self.compute(&offsets.clone().map(|d| a.diagonal(d)).collect::<Vec<_>>())?;
+        let terms = diagonals.iter().zip(offsets).map(|(diagonal, d)| Matrix::from_diagonal(diagonal, d));
+        let sum = found.attach(terms.reduce(|sum, term| sum + term).expect("there is a main diagonal"));
+        Ok(if given.facts.vouched().is_definite() { sum.assume(Structure::PositiveDefinite) } else { sum })
     }
 
     /// The storage of a computed value, on the host.
@@ -110,7 +129,7 @@ fn spelled_out(call: Call, value: &Value) -> Value {
 impl Findings {
     fn new(core: Core) -> Findings {
         let square = core.rows == core.cols;
-        Findings { band: Band::diagonal(0), symmetric: square, dominant: square }
+        Findings { band: Band::diagonal(0), reach: 0, symmetric: square, dominant: square }
     }
 
     /// Takes in a system, which is zero but for the distinct `positions`.
@@ -124,6 +143,7 @@ impl Findings {
         for (i, j, entry) in positions.map(|(i, j)| (i, j, at(i, j))) {
             if i != j && entry != T::zero() {
                 self.band = self.band.hull(Band::diagonal(j as isize - i as isize));
+                self.reach = self.reach.max(distance(j as isize - i as isize, core.rows.max(core.cols)));
                 self.symmetric = self.symmetric && entry == at(j, i);
                 rows[i] += entry.abs();
                 columns[j] += entry.abs();

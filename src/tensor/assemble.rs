@@ -2,7 +2,7 @@
 
 use super::{Call, Element, Matrix, Real, Scalar, Tensor, Value, Vector};
 use crate::ErrorKind;
-use crate::graph::{Binary, Op};
+use crate::graph::{Band, Binary, Core, Node, Op, Structure};
 
 #[track_caller]
 fn grid<'a, T: Element, const R: usize>(
@@ -16,6 +16,46 @@ fn grid<'a, T: Element, const R: usize>(
         _ if parts.is_empty() => call.mistake(ErrorKind::Shape, "there are no parts"),
         Some(across) if lengths.all(|len| len == across) => call.apply_sparsely(Op::Block { across }),
         _ => call.mistake(ErrorKind::Shape, "the rows have different numbers of parts"),
+    }
+}
+
+/// The band that holds those of a node's blocks that are not `zeros`, if it is a block matrix.
+fn band_of_blocks(mut node: &Node) -> Option<Band> {
+    while matches!(node.op, Op::Named | Op::Assume(_)) {
+        node = &node.operands[0];
+    }
+    let Op::Block { across } = node.op else { return None };
+    let (mut band, mut top, mut couples) = (Band::diagonal(0), 0, false);
+    for (i, row) in node.operands.chunks(across).enumerate() {
+        let mut left = 0;
+        for (j, part) in row.iter().enumerate() {
+            let Core { band: own, cols, .. } = part.ty.core;
+            if !matches!(part.op, Op::Fill { bits: 0, .. }) && part.ty.core.stored() > 0 {
+                band = band.hull(Band { low: own.low + left - top, high: own.high + left - top });
+                couples |= i != j;
+            }
+            left += cols as isize;
+        }
+        top += row[0].ty.core.rows as isize;
+    }
+    // The rewriter solves a block diagonal matrix block by block.
+    couples.then_some(band)
+}
+
+impl<T: Real> Matrix<T> {
+    /// The matrix as a band, if its far blocks are `zeros` and its factors would then be a band too.
+    pub(super) fn with_band_of_blocks(&self, call: Call) -> Value {
+        let Ok(node) = self.value.node() else { return self.value.clone() };
+        let band = band_of_blocks(node).map(|band| band.meet(node.ty.core.band));
+        let is_square = node.ty.core.rows == node.ty.core.cols;
+        match band.filter(|band| is_square && node.ty.core.with_band(*band).band_lu_factors().is_compact()) {
+            Some(Band { low, high }) => {
+                // A promise of symmetry reads the lower triangle alone.
+                let upper = if node.facts.is_symmetric() { low } else { high }.unsigned_abs();
+                call.step(Op::Assume(Structure::Banded { lower: low.unsigned_abs(), upper }), &[&self.value])
+            }
+            None => self.value.clone(),
+        }
     }
 }
 

@@ -38,7 +38,8 @@ impl<T: Real> Matrix<T> {
     /// ```
     #[track_caller]
     pub fn cholesky(&self) -> Self {
-        let [l] = self.parts("cholesky", Method::cholesky(self.core()));
+        let a: Self = self.with_band_of_blocks(Call::new("cholesky", &[&self.value])).typed();
+        let [l] = a.parts("cholesky", Method::cholesky(a.core()));
         l.typed()
     }
 

@@ -12,6 +12,7 @@ mod mask;
 mod nonzeros;
 mod operand;
 pub(crate) mod patterns;
+pub(crate) mod periodic;
 mod product;
 mod reduce;
 mod scan;

@@ -1,6 +1,7 @@
 //! Matrix products.
 
 use super::operand::sealed::FromValue;
+use super::periodic::Periodic;
 use super::{Call, Element, Matrix, Real, Scalar, Tensor, Vector};
 use crate::ErrorKind;
 use crate::graph::{Binary, Op};
@@ -37,7 +38,12 @@ impl<T: Real> Matrix<T> {
     {
         let operands = [&self.value, &other.value];
         let call = Call::new("dot", &operands);
-        let product = call.apply(Op::Product);
+        let dense = call.apply(Op::Product);
+        // The rewriter would make a solve of this, but a dense one.
+        let inverse =
+            dense.node().and(self.value.node()).ok().filter(|node| matches!(node.op, Op::Inverse(_)));
+        let periodic = inverse.and_then(|inverse| Periodic::of(call, &inverse.operands[0].operands[0]));
+        let product = periodic.map_or(dense, |a| a.solve(&other.value));
         if R == 1 { product.densified(call) } else { product }.typed()
     }
 

@@ -2,6 +2,7 @@
 
 use std::convert::identity;
 
+use super::periodic::Periodic;
 use super::{Call, Columns, Matrix, Real, Scalar, Tensor, Value};
 use crate::Structure;
 use crate::graph::{Band, Facts, Method, Node, Op};
@@ -38,7 +39,9 @@ impl<T: Real> Matrix<T> {
         let operands = [&self.value, &b.value];
         let call = Call::new("solve", &operands);
         let (method, factor) = self.factor(call, identity);
-        call.step(Op::Solve { method, transposed: false }, &[&factor, &b.value]).typed()
+        let dense = call.step(Op::Solve { method, transposed: false }, &[&factor, &b.value]);
+        let periodic = dense.node().and(self.value.node()).ok().and_then(|a| Periodic::of(call, a));
+        periodic.map_or(dense, |a| a.solve(&b.value)).typed()
     }
 
     /// The inverse. In a product it is planned as a solve, and it fails where [`solve`](Self::solve) would.
@@ -80,7 +83,7 @@ impl<T: Real> Matrix<T> {
     pub fn det(&self) -> Scalar<T> {
         let operands = [&self.value];
         let call = Call::new("det", &operands);
-        let (method, factor) = self.factor(call, Facts::vouched);
+        let (method, factor) = self.without_corners(call).factor(call, Facts::vouched);
         call.step(Op::Det(method), &[&factor]).typed()
     }
 
@@ -97,11 +100,17 @@ impl<T: Real> Matrix<T> {
     pub fn slogdet(&self) -> (Scalar<T>, Scalar<T>) {
         let operands = [&self.value];
         let call = Call::new("slogdet", &operands);
-        let (method, factor) = self.factor(call, Facts::vouched);
+        let (method, factor) = self.without_corners(call).factor(call, Facts::vouched);
         (
             call.step(Op::DetSign(method), &[&factor]).typed(),
             call.step(Op::LogAbsDet(method), &[&factor]).typed(),
         )
+    }
+
+    /// A matrix with the same determinant.
+    fn without_corners(&self, call: Call) -> Self {
+        let periodic = self.value.node().ok().and_then(|a| Periodic::of(call, a));
+        periodic.map_or_else(|| self.clone(), |a| a.interleaved().typed())
     }
 
     /// The factorisation that storage and promises call for. What inference adds is the rewriter's to use.
@@ -115,11 +124,12 @@ impl<T: Real> Matrix<T> {
             Ok(node) if node.ty.core.band == Band::TRIDIAGONAL && is_news(node) => {
                 &call.step(Op::Assume(Structure::DiagonallyDominant), &[&self.value])
             }
-            _ => &self.value,
+            _ => &self.with_band_of_blocks(call),
         };
         let method = match a.node() {
             Ok(node) if is_permutation(node) => Method::Permutation,
-            node => Method::best(self.core(), node.map(|node| usable(node.promised())).unwrap_or_default()),
+            Ok(node) => Method::best(node.ty.core, usable(node.promised())),
+            Err(_) => Method::Lu,
         };
         (method, call.step(Op::Factor(method), &[a]))
     }
