@@ -1,5 +1,5 @@
-//! The heat equation on a square plate, by alternating directions. Each half step is one kernel, in which the
-//! coefficients, the stencil and a tridiagonal solve for every grid line are fused. The plate stays on the device.
+//! The heat equation on a square plate, by alternating directions, as one expression. Each half step is one kernel, in
+//! which the coefficients, the stencil and a tridiagonal solve for every grid line are fused.
 //!
 //!     cargo run --release --example heat [POINTS [STEPS [PICTURE.png]]]
 //!
@@ -10,8 +10,8 @@ use std::error::Error;
 use std::f64::consts::PI;
 use std::fs::File;
 
-use fusemat::ndarray::{Array, Array1, ArrayD};
-use fusemat::{Device, Matrix, Structure, Vector};
+use fusemat::ndarray::{Array, ArrayD};
+use fusemat::{Device, Matrix, Scalar, Structure, Vector, repeat};
 
 /// The wave number and first amplitude of each mode.
 const MODES: [(f64, f64); 3] = [(1.0, 1.0), (2.0, 1.5), (3.0, 2.0)];
@@ -30,7 +30,7 @@ fn exact(x: f64, y: f64, t: f64) -> f64 {
 /// the result each hold all n + 2 points of n inner lines. `ratio` is Δt / 2h².
 fn half_step(crossing: &Vector<f64>, positions: &Vector<f64>, ratio: f64) -> Vector<f64> {
     // A view: the kernel reads the n inner points of these n + 2 lines through their strides.
-    let lines = Matrix::from_rows(crossing).t().to_rows();
+    let lines = Vector::from_elements(&crossing.to_elements().move_batch_axis(1, 0));
     let n = lines.len();
     let grain = (positions - positions.to_elements()) * GRAIN;
     let (along, across) = ((1.0 + &grain) * ratio, (1.0 - &grain) * ratio);
@@ -60,22 +60,13 @@ fn main() -> Result<(), Box<dyn Error>> {
     let (h, dt) = (1.0 / (n + 1) as f64, DURATION / steps as f64);
     let plate =
         |t| Array::from_shape_fn((n, n + 2), |(line, i)| exact(i as f64 * h, (line + 1) as f64 * h, t));
-    let positions = Vector::new(Array1::from_shape_fn(n, |i| (i + 1) as f64 * h));
+    let positions = Vector::from_elements(&((Scalar::<f64>::arange(n) + 1.0) * h));
     let half_step = |lines: &Vector<f64>| half_step(lines, &positions, dt / (2.0 * h * h));
 
     let device = Device::auto()?;
-    let mut lines = Vector::new(plate(0.0));
-    for step in 1..=steps {
-        for _ in 0..2 {
-            lines = device.compute(&half_step(&lines))?;
-        }
-        if step % steps.div_ceil(8) == 0 {
-            let hottest = device.eval(&Matrix::from_rows(&lines).max())?[[]];
-            println!("step {step:>5} of {steps}: t = {:.5}, hottest {hottest:.4}", step as f64 * dt);
-        }
-    }
-    let plan = device.plan(&half_step(&lines))?;
-    println!("each half step: {:?}; kernels: {}", plan.algorithms(), plan.kernels().len());
+    let lines = repeat(steps, Vector::new(plate(0.0)), |_: &Scalar<f64>, lines| half_step(&half_step(lines)));
+    let plan = device.plan(&lines)?;
+    println!("{steps} steps by {:?}; kernels: {}", plan.algorithms(), plan.kernels().len());
 
     let u = device.eval(&lines)?;
     draw(&u, picture).map_err(|error| format!("{picture}: {error}"))?;

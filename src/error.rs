@@ -68,11 +68,19 @@ pub enum FailureKind {
     Breakdown,
     /// An iteration ran out of steps.
     NotConverged,
+    /// An index is negative or too large.
+    OutOfRange,
 }
 
 impl FailureKind {
-    const ALL: [FailureKind; 5] =
-        [Self::Singular, Self::NotPositiveDefinite, Self::NotFinite, Self::Breakdown, Self::NotConverged];
+    const ALL: [FailureKind; 6] = [
+        Self::Singular,
+        Self::NotPositiveDefinite,
+        Self::NotFinite,
+        Self::Breakdown,
+        Self::NotConverged,
+        Self::OutOfRange,
+    ];
 
     /// The number that stands for this kind in a kernel.
     pub(crate) fn code(self) -> u8 {
@@ -82,6 +90,7 @@ impl FailureKind {
             Self::NotFinite => Code::NotFinite,
             Self::Breakdown => Code::Breakdown,
             Self::NotConverged => Code::NotConverged,
+            Self::OutOfRange => Code::OutOfRange,
         }) as u8
     }
 
@@ -98,6 +107,7 @@ impl fmt::Display for FailureKind {
             Self::NotFinite => "not finite",
             Self::Breakdown => "broken down",
             Self::NotConverged => "not converged",
+            Self::OutOfRange => "out of range",
         })
     }
 }

@@ -100,7 +100,7 @@ impl Machine<'_, '_> {
             }
             Kind::Binary(op, sides) => {
                 let (x, y) = (self.expr(&sides[0]), self.expr(&sides[1]));
-                lanes(count, |l| ty.round(op.apply(x[l], y[l])))
+                lanes(count, |l| ty.round(op.apply(ty, x[l], y[l])))
             }
             Kind::MulAdd(parts) => {
                 let (x, y, z) = (self.expr(&parts[0]), self.expr(&parts[1]), self.expr(&parts[2]));

@@ -15,6 +15,7 @@ mod expr;
 mod forward;
 mod guards;
 mod implicit;
+mod indexed;
 mod public;
 mod region;
 mod replay;

@@ -3,8 +3,9 @@
 use super::cotangent::{Term, of_scalar};
 use super::expr::{Expr, LOWER};
 use super::guards::{Cotangent, Guard};
+use super::indexed;
 use super::sampled::Outer;
-use crate::graph::{Band, Batching, Binary, Core, Node, Op, Structure, Unary};
+use crate::graph::{Band, Batching, Binary, Core, Extent, Node, Op, Structure, Unary};
 use crate::tensor::patterns;
 
 /// What `cotangent`, which is that of `y`, adds to that of operand `k`. The others are held fixed.
@@ -102,6 +103,16 @@ fn moved(y: &Expr, node: &Node, k: usize, cotangent: &Cotangent) -> Cotangent {
         Op::InsertBatchAxis(axis) => value.apply(Op::ReduceBatch { op: Binary::Add, axis }),
         Op::RowsToBatch => dense(value).apply(Op::BatchToRows),
         Op::BatchToRows => dense(value).apply(Op::RowsToBatch),
+        Op::Reshape { .. } => dense(value).apply(Op::Reshape { rows: x.ty.core.rows, cols: x.ty.core.cols }),
+        Op::MoveBatchAxis { from, to } => value.apply(Op::MoveBatchAxis { from: to, to: from }),
+        Op::ReshapeBatch(_) => value.apply(Op::ReshapeBatch(x.ty.batch.clone())),
+        Op::Stack => {
+            let axis = node.ty.batch.len() - 1;
+            let part = value.apply(Op::SliceBatch { axis, start: Extent::Fixed(k), len: Extent::ONE });
+            part.apply(Op::ReduceBatch { op: Binary::Add, axis })
+        }
+        Op::Take => indexed::scattered(&dense(value), &y.operand(1), &x.ty.batch),
+        Op::Scatter { .. } => indexed::taken(&dense(value), &y.operand(1)),
         ref op => y.refusal(&format!("`{}` has no derivative", op.name())),
     };
     let by_systems = cotangent.guards.iter().all(Guard::is_scalar);

@@ -17,6 +17,7 @@ use crate::graph::{Bindings, Bodies, Node, Op, Program, Strided, Type, capture, 
 use crate::plan::Blueprint;
 use crate::runtime::Execution;
 use crate::tensor::Value;
+use crate::tensor::{Call, Nonzeros};
 use crate::{Element, Error, Plan, Result, Tensor};
 
 /// What a program counts for in the plan cache beside its operations: its kernels' code.
@@ -46,6 +47,15 @@ fn compact_form(node: &Arc<Node>) -> Vec<&Node> {
         }
     }
     Vec::new()
+}
+
+/// A sum, multiple or product of sparse matrices as one such matrix, and any other node as it is.
+fn one_pattern(node: &Arc<Node>) -> Result<Arc<Node>> {
+    let call = Call::new("compute", &[]);
+    match Nonzeros::of(call, node) {
+        Some(nonzeros) => nonzeros.into_form_of(call, node).node().cloned(),
+        None => Ok(node.clone()),
+    }
 }
 
 impl Device {
@@ -106,6 +116,10 @@ impl Device {
 
     /// [`compute`](Self::compute), on nodes.
     pub(super) fn compute_nodes(&self, given: &[Arc<Node>]) -> Result<Nodes> {
+        let listed = |node: &Arc<Node>| {
+            if compact_form(node).is_empty() { one_pattern(node) } else { Ok(node.clone()) }
+        };
+        let given: Nodes = given.iter().map(listed).collect::<Result<_>>()?;
         let nodes: Nodes = given
             .iter()
             .map(|node| compact_form(node).pop().map_or(node, |form| &form.operands[0]).clone())

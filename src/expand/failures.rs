@@ -2,11 +2,14 @@
 
 use rustc_hash::FxHashMap;
 
-use super::Expanded;
-use crate::graph::{Binary, Core, Extent, Id, Loop, LoopId, Op, Program, Roles, Ty, Type, Writer};
+use super::{Expanded, moved};
+use crate::FailureKind;
+use crate::graph::{Binary, Core, Extent, Id, Loop, LoopId, Op, Program, Roles, Size, Ty, Type, Writer};
 
 pub(super) fn track(program: Program) -> Expanded {
-    if !program.has(|op| matches!(op, Op::Routine(_) | Op::Fail | Op::Failed | Op::Loop(_))) {
+    if !program.has(|op| {
+        matches!(op, Op::Routine(_) | Op::Fail | Op::Failed | Op::Loop(_) | Op::Take | Op::Scatter { .. })
+    }) {
         return Expanded { statuses: vec![None; program.outputs.len()], program };
     }
     let carried = carried_statuses(&program);
@@ -80,7 +83,7 @@ fn carried_statuses(program: &Program) -> Carried {
 /// Whether a term can fail though its operands have not.
 fn raises(program: &Program, at: Id) -> bool {
     match program[at].op {
-        Op::Fail => true,
+        Op::Fail | Op::Take | Op::Scatter { .. } => true,
         Op::Routine(routine) => {
             routine.results(&program.operand_cores(at)).iter().any(|port| port.core.ty == Ty::Status)
         }
@@ -179,8 +182,29 @@ fn step(w: &mut Writer, op: &Op, operands: &[Tracked]) -> Tracked {
         Op::AtStep { .. } => operands[0]
             .status
             .map(|status| if w[status].ty.batch.is_empty() { status } else { w.add(op.clone(), &[status]) }),
+        Op::Stack => operands.iter().any(|part| part.status.is_some()).then(|| {
+            let statuses: Vec<Id> = operands.iter().map(|part| or_fine(w, part.status)).collect();
+            w.add(Op::Stack, &statuses)
+        }),
+        Op::Take => {
+            let len = *w[values[0]].ty.batch.last().expect("a table has an axis");
+            let index = Some(of_index(w, operands[1], len));
+            let picked = operands[0].status.map(|status| moved::taken(w, status, values[1]));
+            earlier(w, index, picked)
+        }
+        Op::Scatter { len, .. } => {
+            let axis = w[values[0]].ty.batch.len() - 1;
+            let index = of_index(w, operands[1], Extent::Fixed(len));
+            let any = moved::across_systems(w, &Op::ReduceBatch { op: Binary::Max, axis }, index, values[0]);
+            let any = w.add(Op::InsertBatchAxis(w[any].ty.batch.len()), &[any]);
+            let reached = operands[0].status.map(|status| {
+                let status = w.broadcast(status, values[0]);
+                w.add(Op::Scatter { op: Binary::Max, len, parts: 1 }, &[status, values[1]])
+            });
+            earlier(w, reached, Some(any))
+        }
         _ if op.crosses_systems() || matches!(op, Op::ReduceBatch { .. }) => {
-            operands[0].status.map(|status| across_systems(w, op, status, values[0]))
+            operands[0].status.map(|status| moved::across_systems(w, op, status, values[0]))
         }
         _ => inherited(w),
     };
@@ -205,32 +229,13 @@ fn own_status(w: &mut Writer, tuple: Id) -> Option<Id> {
     w.routine(routine, &operands).all().pop().filter(|last| w[*last].ty.core.ty == Ty::Status)
 }
 
-/// Moves statuses as `op` moves the systems of `operand`. Where several meet, any failure among them stands.
-fn across_systems(w: &mut Writer, op: &Op, status: Id, operand: Id) -> Id {
-    if let Op::SliceBatch { axis, .. } = *op {
-        // A status that is the same all along the axis is the same in any slice of it.
-        let from_end = w[operand].ty.batch.len() - axis;
-        if w[status].ty.batch.iter().nth_back(from_end - 1).is_none_or(|extent| *extent == Extent::ONE) {
-            return status;
-        }
-    }
-    let is_from_rows = |axis: usize| axis + 1 == w[status].ty.batch.len();
-    if *op == Op::BatchToRows && matches!(w[status].op, Op::InsertBatchAxis(axis) if is_from_rows(axis)) {
-        // Rows that all have their matrix's status give it back.
-        return w[status].operands[0];
-    }
-    let status = w.broadcast(status, operand);
-    match *op {
-        Op::RowsToBatch => w.add(Op::InsertBatchAxis(w[operand].ty.batch.len()), &[status]),
-        Op::BatchToRows => {
-            // The statuses move into a core as the values do, where a kernel that reads those can fold them too.
-            let column = w.add(Op::BatchToRows, &[status]);
-            if w[column].ty.core.rows > 0 && !w[column].ty.is_long() {
-                return w.add(Op::Reduce(Binary::Max), &[column]);
-            }
-            w.add(Op::ReduceBatch { op: Binary::Max, axis: w[operand].ty.batch.len() - 1 }, &[status])
-        }
-        Op::ReduceBatch { axis, .. } => w.add(Op::ReduceBatch { op: Binary::Max, axis }, &[status]),
-        _ => w.add(op.clone(), &[status]),
-    }
+/// The status of an index into an axis of this length.
+fn of_index(w: &mut Writer, index: Tracked, len: Extent) -> Id {
+    let len = w.add(Op::iota(&[], [1, 1], Size::of(&[len]), &[0, 0].map(Size::new)), &[]);
+    let (is_natural, is_below) =
+        (w.with_number(Binary::Ge, index.value, 0.0), w.binary(Binary::Lt, index.value, len));
+    let in_range = w.binary(Binary::And, is_natural, is_below);
+    let [fine, out] = [0, FailureKind::OutOfRange.code()].map(|code| w.number(Ty::Status, code.into()));
+    let own = w.select(in_range, fine, out);
+    earlier(w, index.status, Some(own)).unwrap_or(own)
 }

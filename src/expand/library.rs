@@ -4,7 +4,7 @@
 
 use fusemat_codegen::Target;
 
-use crate::graph::{Core, Id, Op, Program, Routine, Writer};
+use crate::graph::{BatchClass, Core, Id, Op, Program, Routine, Writer};
 
 /// The least sizes that go to the library.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -44,7 +44,8 @@ pub(super) fn expand(program: Program, target: Target, least: Thresholds) -> Pro
                 && w[*factor].ty.systems() == term.ty.systems()
                 && scopes.of(term.operands[0]) == scopes.of(id)
         };
-        if !suits(&term.op, &program.operand_cores(id), least, operands.first().is_some_and(follows)) {
+        let follows = operands.first().is_some_and(follows);
+        if !suits(&term.op, &program.operand_cores(id), least, follows) && !is_one_gemm(&program, id, least) {
             return w.add(term.op.clone(), operands);
         }
         let whole = |(position, operand): (usize, &Id)| {
@@ -55,6 +56,15 @@ pub(super) fn expand(program: Program, target: Target, least: Thresholds) -> Pro
         let operands: Vec<Id> = operands.iter().enumerate().map(whole).collect();
         w.add(Op::Library(Box::new(term.op.clone())), &operands)
     })
+}
+
+/// Whether a term is a large matrix that a batch shares, times its many vectors. The library takes those together.
+fn is_one_gemm(program: &Program, id: Id, least: Thresholds) -> bool {
+    let (Op::Product, &[a, x]) = (&program[id].op, &program[id].operands[..]) else { return false };
+    let (a, x) = (&program[a].ty, &program[x].ty);
+    let are_many = x.batch.last().is_some_and(|len| BatchClass::of(len.typical() as u64) >= BatchClass::Some);
+    let is_large = a.core.is_dense() && a.core.rows.min(a.core.cols) >= least.blocked;
+    is_large && a.systems().is_empty() && x.core.is_dense() && x.core.cols == 1 && are_many
 }
 
 /// Whether the library has this operation, and is the faster at it.

@@ -9,22 +9,28 @@ use crate::teams::{SMALL, parts};
 
 /// A batch axis shorter than this is folded in one stage.
 const LONG_AXIS: usize = 4096;
+/// The fewest values that are worth a team of a scatter.
+const LEAST_RUN: usize = 1024;
 /// Partial results are kept to this fraction of what they are made from.
 const THINNING: usize = 32;
 
 pub(super) fn expand(program: Program, target: Target) -> Program {
-    if !program
-        .has(|op| matches!(op, Op::Reduce(_) | Op::Product | Op::SymmetricProduct | Op::ReduceBatch { .. }))
-    {
+    if !program.has(|op| {
+        matches!(
+            op,
+            Op::Reduce(_) | Op::Product | Op::SymmetricProduct | Op::ReduceBatch { .. } | Op::Scatter { .. }
+        )
+    }) {
         return program;
     }
+    let teams = if matches!(target, Target::Cpu { .. }) { 64 } else { 512 };
     program.transform(|w, id, operands| {
         let term = &program[id];
         match term.op {
             Op::Reduce(op) if program.is_long(id) => {
                 let core = w[operands[0]].ty.core;
                 let x = if core.rows < SMALL && core.cols > core.rows {
-                    transposed(w, operands[0])
+                    w.transpose(operands[0])
                 } else {
                     operands[0]
                 };
@@ -35,7 +41,7 @@ pub(super) fn expand(program: Program, target: Target) -> Program {
             Op::Product | Op::SymmetricProduct
                 if program.is_long(id) && splits_inner_axis(w, operands, &term.ty) =>
             {
-                let (x, y, result) = (transposed(w, operands[0]), operands[1], term.ty.core);
+                let (x, y, result) = (w.transpose(operands[0]), operands[1], term.ty.core);
                 let widest = if w[x].ty.core.cols < w[y].ty.core.cols { w[y].ty.core } else { w[x].ty.core };
                 let parts = parts(widest, term.ty.typical_systems(), target);
                 let parts = parts.min(widest.stored() / result.stored() / THINNING).max(1);
@@ -45,10 +51,19 @@ pub(super) fn expand(program: Program, target: Target) -> Program {
             Op::ReduceBatch { op, axis }
                 if w[operands[0]].ty.batch[axis].typical() >= LONG_AXIS && !term.ty.is_long() =>
             {
-                let teams = if matches!(target, Target::Cpu { .. }) { 64 } else { 512 };
                 let parts = teams / term.ty.typical_systems().clamp(1, teams as u64 / 8) as usize;
                 let partial = w.add(Op::PartialBatch { op, axis, parts }, operands);
                 w.add(term.op.clone(), &[partial])
+            }
+            Op::Scatter { op, len, .. } => {
+                // Each part has a target of its own, and all those together are no larger than the values.
+                let values = w[operands[0]].ty.batch.last().map_or(0, |extent| extent.typical());
+                let idle = teams
+                    / w[operands[0]].ty.typical_systems().div_ceil(values.max(1) as u64).max(1) as usize;
+                let parts = idle.min(values / len.max(LEAST_RUN)).max(1);
+                let partial = w.add(Op::Scatter { op, len, parts }, operands);
+                let axis = term.ty.batch.len() - 1;
+                if parts > 1 { w.add(Op::ReduceBatch { op, axis }, &[partial]) } else { partial }
             }
             ref op => w.add(op.clone(), operands),
         }
@@ -65,8 +80,4 @@ fn splits_inner_axis(w: &Writer, operands: &[Id], result: &Type) -> bool {
         && result.core.stored() > 0
         && a.cols > SMALL
         && (a.rows <= SMALL && !result.is_long() || by_stored_rows)
-}
-
-fn transposed(w: &mut Writer, x: Id) -> Id {
-    if w[x].op == Op::Transpose { w[x].operands[0] } else { w.add(Op::Transpose, &[x]) }
 }

@@ -5,12 +5,16 @@ mod blocks;
 mod empty;
 mod failures;
 mod fission;
+mod layout;
 mod library;
 mod long;
 mod loops;
+mod moved;
+mod nest;
 mod norm;
 mod solvers;
 mod sparse;
+mod turns;
 mod unread;
 mod views;
 
@@ -28,7 +32,7 @@ pub struct Expanded {
     pub statuses: Vec<Option<Id>>,
 }
 
-pub fn expand(program: &Program, target: Target, thresholds: Thresholds) -> Expanded {
+pub fn expand(program: &Program, target: Target, thresholds: Thresholds, fusion: bool) -> Expanded {
     let pruned = empty::prune(program).map(|program| program.verified("empty", Stage::Rewritten));
     let program = solvers::expand(pruned.as_ref().unwrap_or(program)).verified("solvers", Stage::Solvers);
     let program = blocked::expand(program, target).verified("blocked", Stage::Solvers);
@@ -37,8 +41,13 @@ pub fn expand(program: &Program, target: Target, thresholds: Thresholds) -> Expa
     let program = norm::expand(program).verified("norm", Stage::Norms);
     let Expanded { program, statuses } = failures::track(program);
     let program = program.verified("failures", Stage::Failures);
+    let program = blocks::expand(layout::expand(program)).verified("layout", Stage::Failures);
     let program = views::sink(program).verified("views", Stage::Failures);
     let program = library::expand(program, target, thresholds).verified("library", Stage::Expanded);
-    let program = long::expand(program, target).verified("long", Stage::Expanded);
-    Expanded { program: loops::expand(program, target).verified("loops", Stage::Expanded), statuses }
+    let mut program = loops::expand(program, target).verified("loops", Stage::Expanded);
+    if fusion {
+        program = nest::expand(program).verified("nest", Stage::Expanded);
+        program = turns::expand(program, target).verified("turns", Stage::Expanded);
+    }
+    Expanded { program: long::expand(program, target).verified("long", Stage::Expanded), statuses }
 }

@@ -76,7 +76,7 @@ pub(super) fn expand(program: Program) -> Program {
         new
     });
     program.transform(|w, id, operands| match program[id].op {
-        Op::Sparse { rows, cols, band } => {
+        Op::Sparse { rows, cols, band, .. } => {
             // Each column of the identity costs a pass over the nonzeros.
             let identity = w.add(Op::Eye { ty: program[id].ty.core.ty, n: rows.min(cols) }, &[]);
             if rows >= cols {

@@ -102,11 +102,14 @@ impl Storage {
             let asked = destinations.get(position).cloned();
             let mut location = (*output, asked.unwrap_or_else(|| Strided::packed(&program[*output].ty)));
             let (mut id, mut strided, mut crossed) = (location.0, location.1.clone(), false);
-            while let [operand] = program[id].operands[..]
-                && program[id].op.is_rearrangement(program[operand].ty.core)
-            {
-                crossed |= program[id].op.crosses_systems();
-                (id, strided) = (operand, strided.unview(&program[id].op, &program[operand].ty));
+            while let [operand] = program[id].operands[..] {
+                let (term, below) = (&program[id], &program[operand].ty);
+                strided = match term.op {
+                    Op::Regroup(_) if strided == Strided::packed(&term.ty) => Strided::packed(below),
+                    _ if term.op.is_rearrangement(below.core) => strided.unview(&term.op, below),
+                    _ => break,
+                };
+                (id, crossed) = (operand, crossed || term.op.crosses_systems());
                 if crossed {
                     location = (id, strided.clone());
                 }

@@ -82,14 +82,20 @@ impl<'a> Drawing<'a> {
                     continue;
                 }
                 _ if program[user].op.blocked().is_some() => Some(Boundary::Panels),
+                Op::Take if position == 0 => Some(Boundary::CrossesSystems),
                 _ if self.feeders.contains_key(&user) => {
                     (!program[id].operands.is_empty()).then_some(Boundary::CrossesSystems)
                 }
                 _ if loops.is_launched(program, user) || loops.is_source(program, user) => {
                     Some(Boundary::Loop)
                 }
-                Op::AtStep { .. } => Some(Boundary::Series),
+                Op::AtStep { .. } | Op::AtTurn { .. } => Some(Boundary::Series),
                 _ if matches!(program[id].op, Op::Stacked { .. }) => Some(Boundary::Series),
+                Op::ReduceBatch { .. } | Op::PartialBatch { .. } | Op::Scatter { .. }
+                    if position == 0 && program[id].operands.is_empty() =>
+                {
+                    None
+                }
                 Op::Combine { .. } => Some(Boundary::Reduced),
                 ref op if op.crosses_systems() || program.sharing(user) == Sharing::Alone => {
                     Some(Boundary::CrossesSystems)
@@ -236,6 +242,9 @@ impl<'a> Drawing<'a> {
         if let Op::PartialBatch { axis, .. } = program[id].op {
             batch = program[id].ty.batch.clone();
             batch.remove(axis);
+        } else if let Op::Scatter { .. } = program[id].op {
+            batch = program[program[id].operands[0]].ty.batch.clone();
+            batch.pop();
         }
         let boundary = if fusion { reason } else { Boundary::Disabled };
         self.levels.entry((scope, depth)).or_default().push(self.clusters.len());

@@ -6,14 +6,10 @@ use super::cluster::Sheet;
 use super::weight::{CAPACITY, weight};
 use crate::graph::{Id, Op, Program};
 
-fn folds_batch(op: &Op) -> bool {
-    matches!(op, Op::ReduceBatch { .. } | Op::PartialBatch { .. })
-}
-
 /// For each term that needs no storing, the fold that it feeds.
 pub(super) fn find(Sheet { program, loops, is_root, fusion }: Sheet) -> FxHashMap<Id, Id> {
     let mut feeders = FxHashMap::default();
-    if !fusion || !program.has(folds_batch) {
+    if !fusion || !program.has(|op| op.fold().is_some()) {
         return feeders;
     }
     // For each term that has readers, the fold that all of them are or feed, if there is one.
@@ -28,8 +24,10 @@ pub(super) fn find(Sheet { program, loops, is_root, fusion }: Sheet) -> FxHashMa
             loads[fold] += weight(program, id);
             feeders.insert(id, fold);
         }
-        let own = fed.or(folds_batch(&term.op).then_some(id));
-        for operand in &term.operands {
+        let own = fed.or(term.op.fold().map(|_| id));
+        for (position, operand) in term.operands.iter().enumerate() {
+            // A scatter looks its index up in memory.
+            let own = own.filter(|_| position == 0 || term.op.fold().is_none());
             read_by[*operand] = Some(own.filter(|_| read_by[*operand].is_none_or(|known| known == own)));
         }
     }
@@ -40,6 +38,6 @@ pub(super) fn find(Sheet { program, loops, is_root, fusion }: Sheet) -> FxHashMa
 fn is_cheap(program: &Program, id: Id) -> bool {
     let (term, operands) = (&program[id], program.operand_cores(id));
     let is_outer_product = matches!(term.op, Op::Product | Op::SymmetricProduct) && operands[0].cols == 1;
-    (term.op.is_elementwise() || term.op == Op::Transpose || is_outer_product)
+    (term.op.is_elementwise() || matches!(term.op, Op::Transpose | Op::Broadcast(_)) || is_outer_product)
         && operands.iter().chain([&term.ty.core]).all(|core| !core.is_compact())
 }

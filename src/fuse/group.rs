@@ -54,9 +54,13 @@ pub(super) fn extract(
         });
         let mut operands: Vec<Id> = term.operands.iter().map(|operand| local[operand]).collect();
         let new = match (&term.op, &restrided) {
-            (op, _) if program.sharing(id) == Sharing::Alone && viewed.is_some() => {
-                let input = w.add(Op::Input(Box::new(in_memory[&term.operands[0]].clone())), &[]);
-                w.add(op.clone(), &[input])
+            (op, _) if program.sharing(id) == Sharing::Alone => {
+                for (operand, own) in term.operands.iter().zip(&mut operands) {
+                    *own = in_memory
+                        .get(operand)
+                        .map_or(*own, |input| w.add(Op::Input(Box::new(input.clone())), &[]));
+                }
+                w.add(op.clone(), &operands)
             }
             (Op::Emit { .. }, _) => operands[0],
             (Op::Constant { slot, ty, .. }, _) => {
@@ -69,7 +73,7 @@ pub(super) fn extract(
             }
             (op, _) => {
                 let mut op = op.clone();
-                if let Op::AtStep { .. } = op {
+                if let Op::AtStep { .. } | Op::AtTurn { .. } | Op::Take = op {
                     operands[0] = w.add(Op::Input(Box::new(in_memory[&term.operands[0]].clone())), &[]);
                 }
                 if let Some(id) = op.loop_id_mut() {

@@ -29,7 +29,7 @@ impl Loops {
                 scopes.around(series).for_each(|around| _ = on_chip.remove(&around));
             }
             let launches = term.op.is_member()
-                && program[term.operands[0]].op.as_loop().is_some()
+                && program[term.operands[0]].op.as_loop().is_some_and(|own| !own.is_inner())
                 && !on_chip.contains_key(&term.operands[0]);
             for around in scopes.around(id) {
                 let Some(load) = on_chip.get_mut(&around) else { continue };
@@ -42,6 +42,7 @@ impl Loops {
                 }
             }
         }
+        on_chip.extend(program.loops().filter(|(_, own)| own.is_inner()).map(|(at, _)| (at, 0)));
         Loops { scopes, on_chip }
     }
 
@@ -83,10 +84,10 @@ impl Loops {
     }
 }
 
-/// The series that a term reads or is.
+/// The series that a term reads or is. A table counts as one.
 fn series_of(program: &Program, id: Id) -> Option<Id> {
     match program[id].op {
-        Op::AtStep { .. } => Some(program[id].operands[0]),
+        Op::AtStep { .. } | Op::AtTurn { .. } | Op::Take => Some(program[id].operands[0]),
         Op::Stacked { .. } => Some(id),
         _ => None,
     }

@@ -23,12 +23,14 @@ pub(super) fn is_heavy(op: &Op) -> bool {
             | Op::Constant { .. }
             | Op::Fill { .. }
             | Op::Eye { .. }
+            | Op::Iota(_)
+            | Op::AtTurn { .. }
     );
     !(free
         || op.is_member()
         || op.is_elementwise()
         || op.is_view()
-        || matches!(op, Op::Block { .. } | Op::Gather))
+        || matches!(op, Op::Block { .. } | Op::Gather | Op::Take))
 }
 
 pub(super) fn weight(program: &Program, id: Id) -> usize {

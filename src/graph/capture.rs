@@ -7,7 +7,9 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{BatchClass, Extent, Id, Input, Leaf, Node, Op, Payload, Program, Strided, Term, Type};
+use super::{
+    BatchClass, Extent, Id, Input, Leaf, Node, Op, Payload, Program, SHORT_AXIS, Strided, Term, Type,
+};
 
 /// Room for this many nodes spares most expressions any regrowth.
 const USUAL_NODES: usize = 32;
@@ -22,10 +24,16 @@ pub struct Bindings {
 
 pub fn capture(outputs: &[Arc<Node>]) -> (Program, Bindings) {
     let nodes = in_order(outputs);
-    // An extent that moves between the batch and a core is a core size, and those are fixed.
+    // An extent that moves between the batch and a core, or that `expand` may move there, is a core size, and those are fixed.
     let moved = |(node, _): &Visit| match node.op {
         Op::RowsToBatch => Some(node.operands[0].ty.core.rows),
         Op::BatchToRows => Some(node.ty.core.rows),
+        Op::ReduceBatch { .. } => match node.operands[0].ty.batch[..] {
+            [_, .., last] => Some(last.typical()).filter(|last| *last <= SHORT_AXIS),
+            _ => None,
+        },
+        Op::Stack => Some(node.operands.len()),
+        Op::Scatter { len, .. } => Some(len),
         _ => None,
     };
     let mut extents: FxHashMap<usize, Extent> =

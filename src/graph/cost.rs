@@ -37,6 +37,7 @@ pub fn flops(op: &Op, result: Core, operands: &[Core]) -> u64 {
         Op::Library(ref op) => flops(op, result, operands),
         // One addition for each entry loaded, so memory is what these cost.
         Op::ReduceBatch { .. } | Op::PartialBatch { .. } | Op::Combine { .. } => 0,
+        Op::Scatter { .. } => 0,
         // The other factors are there once the factorisation is.
         Op::Part(..) | Op::Permutation(_) | Op::Project { .. } => 0,
         // A loop's arithmetic is that of the terms in its body.
@@ -48,6 +49,9 @@ pub fn flops(op: &Op, result: Core, operands: &[Core]) -> u64 {
         Op::Select { .. } | Op::Cast(_) | Op::Block { .. } | Op::Sparse { .. } | Op::Gather => 0,
         Op::Densify | Op::Assume(_) | Op::Transpose | Op::Slice { .. } => 0,
         Op::Diagonal(_) | Op::FromDiagonal(_) | Op::Broadcast(_) | Op::InsertBatchAxis(_) => 0,
+        Op::RowAtStep { .. } | Op::Rows { .. } | Op::AtTurn { .. } | Op::HasTurn { .. } => 0,
+        Op::Iota(_) | Op::Reshape { .. } | Op::Stack | Op::Take | Op::Packed => 0,
+        Op::RemoveBatchAxis(_) | Op::MoveBatchAxis { .. } | Op::ReshapeBatch(_) | Op::Regroup(_) => 0,
         Op::SliceBatch { .. } | Op::RowsToBatch | Op::BatchToRows => 0,
     }
 }

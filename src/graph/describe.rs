@@ -94,6 +94,8 @@ pub enum Batching {
     Repeats,
     /// Others, which a view moves to it.
     Moves,
+    /// Of its first operand, one that an index chooses.
+    Picks,
     /// All those along an axis.
     Folds,
     /// Its own, at one step of a loop. Time is the last batch axis of the operand or of the result.
@@ -137,6 +139,7 @@ impl Op {
             Op::Leaf => row(until(Built), &[], Source, Own, Constant),
             Op::Input(_) => row(from(Captured), &[], Source, Own, Constant),
             Op::Constant { .. } | Op::Fill { .. } | Op::Eye { .. } => row(always, &[], Source, Own, Constant),
+            Op::Iota(_) => row(always, &[], Source, Own, Constant),
 
             Op::Unary(Unary::Neg) => row(always, &[Number], Elementwise, Own, Jointly),
             Op::Unary(Unary::Not) => row(always, &[Mask], Elementwise, Own, Constant),
@@ -158,12 +161,20 @@ impl Op {
             Op::Diagonal(_) | Op::FromDiagonal(_) => row(always, &[Any], View(Formula), Own, Jointly),
             Op::Transpose => row(always, &[Any], View(Bijection), Own, Jointly),
             Op::Slice { .. } => row(always, &[Any], View(Strides), Own, Jointly),
+            Op::Reshape { .. } => row(always, &[Any], View(Formula), Own, Jointly),
+            Op::Packed => row(from(Failures), &[Any], View(Formula), Own, Jointly),
             Op::Block { .. } => row(always, &[Alike], Assembly, Own, Jointly),
 
             Op::Broadcast(_) => row(always, &[Any], View(Strides), Repeats, Jointly),
             Op::SliceBatch { .. } => row(always, &[Any], View(Strides), Moves, Jointly),
-            Op::InsertBatchAxis(_) => row(always, &[Any], View(Bijection), Moves, Jointly),
+            Op::InsertBatchAxis(_) | Op::RemoveBatchAxis(_) => row(always, &[Any], View(Bijection), Moves, Jointly),
+            Op::MoveBatchAxis { .. } => row(always, &[Any], View(Bijection), Moves, Jointly),
+            Op::ReshapeBatch(_) => row(until(Failures), &[Any], View(Formula), Moves, Jointly),
+            Op::Regroup(_) => row(from(Failures), &[Any], View(Strides), Moves, Jointly),
             Op::RowsToBatch | Op::BatchToRows => row(always, &[Any], View(Bijection), Moves, Jointly),
+            Op::Stack => row(until(Failures), &[Alike], Assembly, Moves, Jointly),
+            Op::Take => row(always, &[Any, Int], Assembly, Picks, Jointly),
+            Op::Scatter { op, .. } => row(always, &[Ordered, Int], Contraction, Folds, folding(op)),
 
             Op::Reduce(op) => row(always, takes(op), Whole, Own, folding(op)),
             Op::Norm => row(until(Sparse), &[Real], Whole, Own, Nowhere),
@@ -194,6 +205,10 @@ impl Op {
 
             Op::State { .. } => row(always, &[], Source, Own, Constant),
             Op::AtStep { .. } => row(always, &[Any], Assembly, Steps, Jointly),
+            Op::RowAtStep { .. } => row(from(Expanded), &[Any], View(Formula), Own, Jointly),
+            Op::AtTurn { .. } => row(from(Expanded), &[Any], Assembly, Steps, Jointly),
+            Op::HasTurn { .. } => row(from(Expanded), &[], Source, Own, Constant),
+            Op::Rows { .. } => row(from(Expanded), &[Any], Member, Own, Jointly),
             Op::Emit { .. } => row(from(Expanded), &[Any], Elementwise, Own, Jointly),
             Op::Loop(_) => row(always, &[Any], Loop, Own, Nowhere),
             Op::Final { .. } => row(always, &[Any], Member, Own, Jointly),

@@ -69,6 +69,7 @@ impl Program {
             Op::Input(_) => atom(self.name(id)),
             Op::Constant { slot, .. } => atom(format!("c{slot}")),
             Op::Fill { bits, .. } => atom(format!("{:?}", f64::from_bits(*bits))),
+            Op::Iota(_) => atom("iota".into()),
             Op::Eye { .. } => atom("I".into()),
             Op::State { id, index, .. } => atom(format!("loop{id}.{index}")),
             Op::Unary(op) => match op.symbol() {

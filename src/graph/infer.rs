@@ -27,6 +27,18 @@ impl Op {
             let fault = format!("it is not defined for entries of {}", types.join(" and "));
             return Err(Error::new(ErrorKind::Argument, fault));
         }
+        if let (Op::Take, [table, index]) = (self, operands) {
+            let outer = table
+                .batch
+                .split_last()
+                .ok_or_else(|| misfit("the table has no batch axis to pick along"))?
+                .1;
+            let batch = Type::broadcast([&Type { batch: outer.into(), core: table.core }, *index]);
+            return Ok(Type {
+                batch: batch.ok_or_else(|| misfit("the batch axes do not broadcast"))?,
+                core: table.core,
+            });
+        }
         let mut batch = Type::broadcast(operands.iter().copied())
             .or_else(|| self.as_loop().map(|_| Batch::new()))
             .ok_or_else(|| misfit("the batch axes do not broadcast"))?;
@@ -37,7 +49,22 @@ impl Op {
             Op::Input(input) => return Ok(input.ty.clone()),
             Op::State { ty, .. } | Op::Final { ty, .. } | Op::Stacked { ty, .. } => return Ok((**ty).clone()),
             Op::AtStep { .. } => require(batch.pop().is_some(), "there is no batch axis for the steps")?,
-            Op::Broadcast(to) => batch = to.clone(),
+            Op::Rows { ty, .. } => return Ok((**ty).clone()),
+            Op::AtTurn { teams, .. } | Op::HasTurn { teams, .. } => {
+                batch = [Extent::Fixed(*teams)][..].into()
+            }
+            Op::Iota(iota) => return Ok(iota.ty.clone()),
+            Op::Broadcast(to) | Op::ReshapeBatch(to) | Op::Regroup(to) => batch = to.clone(),
+            Op::MoveBatchAxis { from, to } => {
+                has_axis(*from.max(to), batch.len())?;
+                let extent = batch.remove(*from);
+                batch.insert(*to, extent);
+            }
+            Op::Stack => batch.push(Extent::Fixed(operands.len())),
+            Op::Scatter { len, parts, .. } => {
+                require(batch.pop().is_some(), "there is no batch axis to sum along")?;
+                batch.extend((*parts > 1).then_some(*parts).into_iter().chain([*len]).map(Extent::Fixed));
+            }
             Op::InsertBatchAxis(axis) => {
                 has_axis(*axis, batch.len() + 1)?;
                 batch.insert(*axis, Extent::ONE);
@@ -46,7 +73,7 @@ impl Op {
                 has_axis(*axis, batch.len())?;
                 batch[*axis] = *len;
             }
-            Op::ReduceBatch { axis, .. } => {
+            Op::ReduceBatch { axis, .. } | Op::RemoveBatchAxis(axis) => {
                 has_axis(*axis, batch.len())?;
                 batch.remove(*axis);
             }
@@ -74,6 +101,7 @@ impl Op {
     fn core(&self, operands: &[Core]) -> Result<Core> {
         match *self {
             Op::Constant { ty, .. } => return dense(ty, 1, 1),
+            Op::HasTurn { .. } => return dense(Ty::Bool, 1, 1),
             Op::Fill { ty, rows, cols, .. } => return dense(ty, rows, cols),
             Op::Eye { ty, n } => return Ok(dense(ty, n, n)?.with_band(Band::diagonal(0))),
             _ => {}
@@ -109,8 +137,15 @@ impl Op {
                 let n = a.rows.saturating_add(k.unsigned_abs());
                 dense(a.ty, n, n)?.with_band(Band::diagonal(k))
             }
+            Op::Reshape { rows, cols } => {
+                require(rows.checked_mul(cols) == Some(a.rows * a.cols), "the number of entries differs")?;
+                dense(a.ty, rows, cols)?
+            }
+            Op::Stack => {
+                require(operands.iter().all(|part| *part == a), "the core axes differ").map(|()| a)?
+            }
             Op::Block { across } => block(operands, across)?,
-            Op::RowsToBatch => dense(a.ty, 1, a.cols)?,
+            Op::RowsToBatch | Op::RowAtStep { .. } => dense(a.ty, 1, a.cols)?,
             Op::Reduce(op) => {
                 require(
                     a.rows * a.cols > 0 || !matches!(op, Binary::Max | Binary::Min),
@@ -151,7 +186,7 @@ impl Op {
                     operands[1].densified()
                 }
             }
-            Op::Sparse { rows, cols, band } => dense(a.ty, rows, cols)?.with_band(band),
+            Op::Sparse { rows, cols, band, .. } => dense(a.ty, rows, cols)?.with_band(band),
             Op::Combine { rows, cols, .. } => dense(a.ty, rows, cols)?,
             Op::Gather => dense(a.ty, operands[1].rows, operands[1].cols)?,
             Op::SparseProduct { band, .. } => {
@@ -174,7 +209,13 @@ impl Op {
             | Op::Emit { .. }
             | Op::PartialBatch { .. } => a,
             Op::Broadcast(_) | Op::InsertBatchAxis(_) | Op::SliceBatch { .. } | Op::ReduceBatch { .. } => a,
+            Op::RemoveBatchAxis(_) | Op::MoveBatchAxis { .. } | Op::ReshapeBatch(_) | Op::Regroup(_) => a,
+            Op::Packed | Op::Scatter { .. } | Op::AtTurn { .. } => a,
             Op::Leaf
+            | Op::Iota(_)
+            | Op::Rows { .. }
+            | Op::HasTurn { .. }
+            | Op::Take
             | Op::Input(_)
             | Op::State { .. }
             | Op::Final { .. }

@@ -3,6 +3,7 @@
 //! A loop has no list of its body. The body is whatever depends on its `State`s and `AtStep`s, so all else is
 //! outside the loop, and thus hoisted. Its results are read by `Final` and `Stacked`.
 
+use std::ops::RangeFrom;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::{Course, Id, Loop, LoopId, Op, Program, Type};
@@ -39,6 +40,11 @@ impl Loop {
         self.course == Course::WhileActive
     }
 
+    /// Whether the planner has made it, and so knows that it fits on chip.
+    pub fn is_inner(self) -> bool {
+        matches!(self.course, Course::Across | Course::Turns)
+    }
+
     pub fn roles<T>(self, operands: &[T]) -> Roles<'_, T> {
         let (initial, rest) = operands.split_at(self.members);
         let (next, emitted) = rest.split_at(self.members);
@@ -64,6 +70,7 @@ impl Op {
     pub fn varies_with(&self) -> Option<LoopId> {
         match self {
             Op::State { id, .. } | Op::AtStep { id } | Op::Emit { id } | Op::Traced { id } => Some(*id),
+            Op::RowAtStep { id } | Op::AtTurn { id, .. } | Op::HasTurn { id, .. } => Some(*id),
             _ => None,
         }
     }
@@ -74,6 +81,7 @@ impl Op {
             Op::State { id, .. } | Op::AtStep { id } | Op::Emit { id } | Op::Loop(Loop { id, .. }) => {
                 Some(id)
             }
+            Op::RowAtStep { id } | Op::AtTurn { id, .. } | Op::HasTurn { id, .. } => Some(id),
             _ => None,
         }
     }
@@ -84,6 +92,11 @@ impl Program {
     pub fn loop_at(&self, at: Id) -> (Loop, Roles<'_, Id>) {
         let own = self[at].op.as_loop().expect("the term is a loop");
         (own, own.roles(&self[at].operands))
+    }
+
+    /// Ids that none of its loops has.
+    pub fn fresh_loop_ids(&self) -> RangeFrom<LoopId> {
+        self.loops().map(|(_, own)| own.id + 1).max().unwrap_or(0)..
     }
 
     /// Each loop, with its term. An inner loop comes before the one around it.

@@ -38,11 +38,11 @@ pub use loops::Roles;
 pub use method::{Algorithm, Method};
 pub use node::{Node, Payload};
 pub use offsets::lift_offsets;
-pub use op::{Course, Input, Krylov, KrylovMethod, Loop, LoopId, Op};
+pub use op::{Course, Input, Iota, Krylov, KrylovMethod, Loop, LoopId, Op};
 pub use program::{Id, Program, Results, Term, Writer};
 pub use scopes::Scopes;
 pub use strided::Strided;
-pub use types::{Batch, Extent, MAX_AXES, MAX_SIDE, Size, Type};
+pub use types::{Batch, Extent, MAX_AXES, MAX_SIDE, SHORT_AXIS, Size, Type};
 pub use walk::{fold, substitute, unkeyed};
 
 pub use fusemat_codegen::BatchClass;

@@ -2,7 +2,9 @@
 
 use fusemat_codegen::algorithms::blocked::Blocked;
 
-use super::{Band, Batch, Binary, Core, Extent, Facts, Method, Routine, Strided, Structure, Ty, Type, Unary};
+use super::{
+    Band, Batch, Binary, Core, Extent, Facts, Method, Routine, Size, Strided, Structure, Ty, Type, Unary,
+};
 
 /// A stored value that a program reads.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -12,6 +14,13 @@ pub struct Input {
     pub ty: Type,
     pub strided: Strided,
     pub facts: Facts,
+}
+
+/// Integers that are never stored: each is the offset that it would have under these strides.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Iota {
+    pub ty: Type,
+    pub strided: Strided,
 }
 
 /// What tells a loop, or another closure that is traced, from all the others of an expression.
@@ -36,6 +45,10 @@ pub enum Course {
     /// Member [`Loop::MASK`] marks the systems that are still active. Steps change nothing once none is, and may
     /// be skipped. Such a loop reads no series and emits nothing.
     WhileActive,
+    /// Over a short batch axis. Like the next, it is made by the planner, and always stays on chip.
+    Across,
+    /// The loop's few systems take turns at a long batch, whose length is `steps`.
+    Turns,
 }
 
 /// How a Krylov solver was called, so that a derivative can call it again.
@@ -78,6 +91,7 @@ pub enum Op {
         ty: Ty,
         n: usize,
     },
+    Iota(Box<Iota>),
 
     /// Elementwise, like the three below. A 1×1 operand stands in every entry.
     Unary(Unary),
@@ -119,6 +133,11 @@ pub enum Op {
     Diagonal(isize),
     /// A square matrix with a column on this diagonal.
     FromDiagonal(isize),
+    /// The entries of a dense core in row-major order, in another shape.
+    Reshape {
+        rows: usize,
+        cols: usize,
+    },
     /// Operands row by row, `across` to a row.
     Block {
         across: usize,
@@ -127,6 +146,18 @@ pub enum Op {
     /// The operand, repeated to fill this batch.
     Broadcast(Batch),
     InsertBatchAxis(usize),
+    /// Drops an axis of length 1.
+    RemoveBatchAxis(usize),
+    MoveBatchAxis {
+        from: usize,
+        to: usize,
+    },
+    /// The systems in row-major order, in another shape.
+    ReshapeBatch(Batch),
+    /// The same, for a stored operand whose systems are evenly spaced.
+    Regroup(Batch),
+    /// The operand, stored in row-major order. Only a `Regroup` reads it.
+    Packed,
     SliceBatch {
         axis: usize,
         start: Extent,
@@ -136,6 +167,17 @@ pub enum Op {
     RowsToBatch,
     /// `[…, r; 1×c]` to `[…; r×c]`.
     BatchToRows,
+    /// Dense operands, side by side along a new last batch axis.
+    Stack,
+    /// `(table, index)`: the system at that position of the table's last batch axis. It fails if there is none.
+    Take,
+    /// `(values, index)`, of one batch: its last axis gives way to one of length `len`, whose position j folds the
+    /// values whose index is j. With several `parts`, each run of the old axis has its own, along an axis before it.
+    Scatter {
+        op: Binary,
+        len: usize,
+        parts: usize,
+    },
 
     /// Folds a whole core into a scalar.
     Reduce(Binary),
@@ -158,6 +200,8 @@ pub enum Op {
         cols: usize,
         /// It holds the whole pattern.
         band: Band,
+        /// Whether the user's pattern repeats entries. The values are then a product that adds those up.
+        is_merged: bool,
     },
     /// `(x, table)`: the entries of the column `x` that an unbatched matrix of integers lists.
     Gather,
@@ -240,6 +284,20 @@ pub enum Op {
     AtStep {
         id: LoopId,
     },
+    /// The row of the operand that belongs to the present step of loop `id`.
+    RowAtStep {
+        id: LoopId,
+    },
+    /// `(batch)`: for each of the `teams` systems of loop `id`, the system of a long batch whose turn it is.
+    AtTurn {
+        id: LoopId,
+        teams: usize,
+    },
+    /// Whether there is such a system. Past the end of the batch, `AtTurn` repeats the last.
+    HasTurn {
+        id: LoopId,
+        teams: usize,
+    },
     /// The operand, as a value of its own that each step of loop `id` leaves behind.
     Emit {
         id: LoopId,
@@ -257,6 +315,11 @@ pub enum Op {
         index: usize,
         ty: Box<Type>,
     },
+    /// `(loop)`: emitted value `index` of each step, flattened into a row of one matrix, which can stay on chip.
+    Rows {
+        index: usize,
+        ty: Box<Type>,
+    },
 }
 
 impl Op {
@@ -265,9 +328,29 @@ impl Op {
         Op::Fill { bits: value.to_bits(), ty, rows, cols }
     }
 
+    /// The integers of this batch and shape of core that start at `first`, and rise by `strides` along the batch axes,
+    /// the rows and the columns.
+    pub fn iota(batch: &[Extent], [rows, cols]: [usize; 2], first: Size, strides: &[Size]) -> Op {
+        let ty = Type { batch: batch.into(), core: Core::dense(Ty::Int, rows, cols) };
+        Op::Iota(Box::new(Iota { ty, strided: Strided { offset: [first].into(), strides: strides.into() } }))
+    }
+
+    /// 0, 1, … along a batch axis.
+    pub fn arange(len: Extent) -> Op {
+        Op::iota(&[len], [1, 1], Size::new(0), &[i64::from(len != Extent::ONE), 0, 0].map(Size::new))
+    }
+
     /// The operation itself, whoever does it.
     pub fn bare(&self) -> &Op {
         if let Op::Library(op) = self { op } else { self }
+    }
+
+    /// What it folds systems with, if it does.
+    pub fn fold(&self) -> Option<Binary> {
+        match *self {
+            Op::ReduceBatch { op, .. } | Op::PartialBatch { op, .. } | Op::Scatter { op, .. } => Some(op),
+            _ => None,
+        }
     }
 
     /// The factorisation, if it is one that is a sequence of kernels.
@@ -278,7 +361,8 @@ impl Op {
     /// The extents that the operation itself holds.
     pub fn extents_mut(&mut self) -> impl Iterator<Item = &mut Extent> {
         let (many, one): (&mut [Extent], _) = match self {
-            Op::Broadcast(batch) => (batch, None),
+            Op::Broadcast(batch) | Op::ReshapeBatch(batch) => (batch, None),
+            Op::Iota(iota) => (&mut iota.ty.batch, None),
             Op::State { ty, .. } | Op::Final { ty, .. } | Op::Stacked { ty, .. } => (&mut ty.batch, None),
             Op::SliceBatch { start, len, .. } => (std::slice::from_mut(start), Some(len)),
             Op::Loop(Loop { steps, .. }) => (&mut [], Some(steps)),

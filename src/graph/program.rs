@@ -160,12 +160,46 @@ impl Writer {
         if self[x].ty.batch == batch { x } else { self.add(Op::Broadcast(batch), &[x]) }
     }
 
+    /// `x` without a batch axis of length 1.
+    pub fn without_axis(&mut self, x: Id, axis: usize) -> Id {
+        if self[x].op == Op::InsertBatchAxis(axis) {
+            self[x].operands[0]
+        } else {
+            self.add(Op::RemoveBatchAxis(axis), &[x])
+        }
+    }
+
     /// `x`, with the batch that it and `other` broadcast to.
     pub fn broadcast_with(&mut self, x: Id, other: Id) -> Id {
         match Type::broadcast([&self[x].ty, &self[other].ty]) {
             Some(batch) if batch != self[x].ty.batch => self.add(Op::Broadcast(batch), &[x]),
             _ => x,
         }
+    }
+
+    /// `x`, with leading axes of length 1 up to this many batch axes.
+    pub fn with_batch_axes(&mut self, x: Id, axes: usize) -> Id {
+        (self[x].ty.batch.len()..axes).fold(x, |x, _| self.add(Op::InsertBatchAxis(0), &[x]))
+    }
+
+    /// The entries of a dense `x` in another shape, by a view that needs only other strides if there is one.
+    pub fn reshape(&mut self, x: Id, rows: usize, cols: usize) -> Id {
+        let core = self[x].ty.core;
+        match self[x].op {
+            _ if (core.rows, core.cols) == (rows, cols) => x,
+            Op::Reshape { .. } => self.reshape(self[x].operands[0], rows, cols),
+            _ if (core.cols, core.rows) == (rows, cols) && rows.min(cols) == 1 => self.transpose(x),
+            _ => self.add(Op::Reshape { rows, cols }, &[x]),
+        }
+    }
+
+    pub fn transpose(&mut self, x: Id) -> Id {
+        if self[x].op == Op::Transpose { self[x].operands[0] } else { self.add(Op::Transpose, &[x]) }
+    }
+
+    /// The entries of a dense `x` as one row.
+    pub fn flatten(&mut self, x: Id) -> Id {
+        self.reshape(x, 1, self[x].ty.core.stored())
     }
 
     /// Applies a routine, and gives its results.

@@ -13,6 +13,17 @@ impl Strided {
             }
             Op::SliceBatch { axis, start, .. } => self.skip([(axis, start)]),
             Op::InsertBatchAxis(axis) => self.strides.insert(axis, zero.clone()),
+            Op::RemoveBatchAxis(axis) => drop(self.strides.remove(axis)),
+            Op::MoveBatchAxis { from, to } => {
+                let stride = self.strides.remove(from);
+                self.strides.insert(to, stride);
+            }
+            Op::Regroup(ref batch) => {
+                let step = self.strides.drain(..row).rfind(|stride| *stride != zero).unwrap_or(zero.clone());
+                let inner =
+                    |axis: usize| batch[axis + 1..].iter().fold(step.clone(), |size, extent| size * *extent);
+                self.strides.insert_many(0, (0..batch.len()).map(inner));
+            }
             Op::RowsToBatch => self.strides.insert(row + 1, zero.clone()),
             Op::BatchToRows => drop(self.strides.remove(row)),
             Op::Broadcast(ref batch) => self.strides.insert_many(0, vec![zero.clone(); batch.len() - row]),
@@ -29,16 +40,22 @@ impl Strided {
     }
 
     /// The storage of `op`'s operand, where `self` is its result's and [`Op::is_rearrangement`] holds.
-    pub fn unview(mut self, op: &Op, operand: &Type) -> Strided {
+    pub fn unview(self, op: &Op, operand: &Type) -> Strided {
         match *op {
             Op::RowsToBatch => self.view(&Op::BatchToRows, operand),
             Op::BatchToRows => self.view(&Op::RowsToBatch, operand),
-            Op::InsertBatchAxis(axis) => {
-                self.strides.remove(axis);
-                self
-            }
+            Op::InsertBatchAxis(axis) => self.view(&Op::RemoveBatchAxis(axis), operand),
+            Op::RemoveBatchAxis(axis) => self.view(&Op::InsertBatchAxis(axis), operand),
+            Op::MoveBatchAxis { from, to } => self.view(&Op::MoveBatchAxis { from: to, to: from }, operand),
             _ => self.view(op, operand),
         }
+    }
+
+    /// Whether the systems, in row-major order, are evenly spaced.
+    pub fn is_even(&self, batch: &[Extent]) -> bool {
+        let axes: Vec<_> =
+            batch.iter().zip(&self.strides).filter(|(extent, _)| **extent != Extent::ONE).collect();
+        axes.array_windows().all(|[(_, outer), (extent, inner)]| **outer == (*inner).clone() * **extent)
     }
 
     fn skip(&mut self, starts: impl IntoIterator<Item = (usize, Extent)>) {

@@ -12,6 +12,9 @@ pub const MAX_AXES: usize = 32;
 /// The most rows or columns of a core. Row numbers are 32-bit, and rows times columns cannot overflow.
 pub const MAX_SIDE: usize = i32::MAX as usize;
 
+/// A last batch axis up to this long can become a loop inside a kernel.
+pub const SHORT_AXIS: usize = 64;
+
 /// The length of a batch axis, or another count that is passed at launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Extent {

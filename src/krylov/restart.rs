@@ -18,7 +18,7 @@ pub(super) struct Run<'a, T: Real> {
     pub r: Vector<T>,
     /// The power of two that the user's operator is multiplied by to give A.
     scale: &'a Scalar<T>,
-    inverse_diagonal: Option<&'a Vector<T>>,
+    preconditioner: &'a dyn Fn(&Vector<T>) -> Vector<T>,
     /// The squared residual that is small enough.
     goal: Scalar<T>,
     steps_left: Scalar<T>,
@@ -38,7 +38,7 @@ impl<T: Real> Run<'_, T> {
     }
 
     pub fn precondition(&self, v: &Vector<T>) -> Vector<T> {
-        self.inverse_diagonal.map_or(v.clone(), |inverse| v * inverse)
+        (self.preconditioner)(v)
     }
 
     /// Applies `step` until the residual is small, the steps run out or it reports a breakdown.
@@ -94,8 +94,13 @@ pub(super) fn solve<T: Real>(
     let (budget, size) = (Scalar::constant(max_steps as f64), b.norm());
     let goal = &size * Scalar::constant(settings.tolerance);
     let scale = &normaliser(&a.apply(&(b / &size)).norm());
-    let diagonal = a.matrix().filter(|_| settings.jacobi).map(|a| (a.diagonal(0) * scale).powi(-1));
+    let diagonal = a.matrix().filter(|_| settings.uses_diagonal()).map(|a| (a.diagonal(0) * scale).powi(-1));
     let diagonal = diagonal.map(|inverse| inverse.is_finite().select(&inverse, T::one()));
+    let preconditioner = &|v: &Vector<T>| match (&settings.preconditioner, &diagonal) {
+        (Some(own), _) => own.0(v) / scale,
+        (_, Some(inverse)) => v * inverse,
+        _ => v.clone(),
+    };
     let residual_of = |x: &Vector<T>| b - a.apply(x);
 
     let (x, r) = match &settings.initial_guess {
@@ -110,11 +115,11 @@ pub(super) fn solve<T: Real>(
         (x, r.clone(), r.norm(), Scalar::constant(0.0), Scalar::from(false)),
         |(_, _, residual, iterations, stuck)| residual.le(&goal) | iterations.ge(&budget) | stuck,
         |(x, r, residual, iterations, _)| {
-            let (inverse_diagonal, steps_left) = (diagonal.as_ref(), &budget - iterations);
+            let steps_left = &budget - iterations;
             let (d, broken, steps) = method(&Run {
                 r: r / residual,
                 scale,
-                inverse_diagonal,
+                preconditioner,
                 goal: (&goal / residual).powi(2),
                 steps_left,
                 max_steps,
@@ -131,8 +136,9 @@ pub(super) fn solve<T: Real>(
     let residual = size.eq(T::zero()).select(T::zero(), residual / &size);
 
     // A derivative sees only what was solved, and none of the steps.
-    let Settings { tolerance, max_iterations, jacobi, .. } = *settings;
-    let solver = Krylov { method: kind, tolerance: tolerance.to_bits(), max_iterations, jacobi };
+    let (Settings { tolerance, max_iterations, .. }, jacobi) = (settings, settings.uses_diagonal());
+    let solver =
+        Krylov { method: kind, tolerance: tolerance.to_bits(), max_iterations: *max_iterations, jacobi };
     let (x, call) = (x.detach(), Call::new(name, &[]));
     let image = a.apply(&x);
     let system: Vec<_> =
@@ -150,7 +156,12 @@ fn checked<T: Real>(
     settings: &Settings<T>,
 ) -> Vector<T> {
     let image = a.matrix().is_none().then(|| a.apply(b));
-    let vectors = || [Some(b), image.as_ref(), settings.initial_guess.as_ref()].into_iter().flatten();
+    let approximation = settings.preconditioner.as_ref().map(|own| own.0(b));
+    let vectors = || {
+        [Some(b), image.as_ref(), approximation.as_ref(), settings.initial_guess.as_ref()]
+            .into_iter()
+            .flatten()
+    };
     let operands: Vec<_> =
         a.matrix().map(Tensor::value).into_iter().chain(vectors().map(Tensor::value)).collect();
     let call = Call::new(name, &operands);
@@ -160,7 +171,12 @@ fn checked<T: Real>(
         (ErrorKind::Shape, "the operator must be square, and fit the vectors in size and batch")
     } else if settings.tolerance.is_nan() || settings.tolerance < 0.0 {
         (ErrorKind::Argument, "the tolerance must be zero or more")
-    } else if settings.jacobi && a.matrix().is_none() {
+    } else if settings.preconditioner.is_some() && name == "bicg" {
+        (
+            ErrorKind::Argument,
+            "it needs the transpose of a preconditioner, which a closure does not give; use `bicgstab`",
+        )
+    } else if settings.uses_diagonal() && a.matrix().is_none() {
         (ErrorKind::Argument, "`jacobi(true)` needs the diagonal of a matrix, which a closure does not give")
     } else {
         return b.clone();

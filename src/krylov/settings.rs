@@ -1,5 +1,8 @@
 //! What a solver is told, and what it gives back.
 
+use std::fmt;
+use std::sync::Arc;
+
 use crate::{Real, Scalar, Vector};
 
 /// When a solver stops, where it starts, and how it is preconditioned.
@@ -9,13 +12,26 @@ pub struct Settings<T: Real> {
     pub(super) tolerance: f64,
     pub(super) max_iterations: Option<usize>,
     pub(super) jacobi: bool,
+    pub(super) preconditioner: Option<Preconditioner<T>>,
     pub(super) initial_guess: Option<Vector<T>>,
+}
+
+type Approximation<T> = dyn Fn(&Vector<T>) -> Vector<T> + Send + Sync;
+
+/// A user's approximation of A⁻¹.
+#[derive(Clone)]
+pub(super) struct Preconditioner<T>(pub Arc<Approximation<T>>);
+
+impl<T> fmt::Debug for Preconditioner<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a closure")
+    }
 }
 
 impl<T: Real> Default for Settings<T> {
     fn default() -> Self {
         let tolerance = T::epsilon().sqrt().to_f64().unwrap_or_default();
-        Settings { tolerance, max_iterations: None, jacobi: false, initial_guess: None }
+        Settings { tolerance, max_iterations: None, jacobi: false, preconditioner: None, initial_guess: None }
     }
 }
 
@@ -38,6 +54,17 @@ impl<T: Real> Settings<T> {
     /// Whether to precondition by the diagonal, which needs a matrix and not a closure. A zero there counts as 1.
     pub fn jacobi(self, jacobi: bool) -> Self {
         Settings { jacobi, ..self }
+    }
+
+    /// Preconditions by a closure that gives about A⁻¹·r, in place of [`jacobi`](Self::jacobi). For `cg` it must be
+    /// symmetric and positive definite. `bicg` would need its transpose, so there it is a mistake.
+    pub fn preconditioner(self, apply: impl Fn(&Vector<T>) -> Vector<T> + Send + Sync + 'static) -> Self {
+        Settings { preconditioner: Some(Preconditioner(Arc::new(apply))), ..self }
+    }
+
+    /// Whether the diagonal preconditions.
+    pub(super) fn uses_diagonal(&self) -> bool {
+        self.jacobi && self.preconditioner.is_none()
     }
 
     /// Where to start.

@@ -6,7 +6,7 @@ use fusemat_codegen::ir::team::Expr;
 use fusemat_codegen::ir::{Builder, Index};
 
 use super::{Lowering, Value};
-use crate::graph::{Binary, Id, Op, Unary};
+use crate::graph::{Binary, Id, Op, Ty, Unary};
 
 impl Lowering<'_> {
     pub(super) fn elementwise(&self, b: &mut Builder, root: Id, i: &Index, j: &Index) -> Option<Expr> {
@@ -31,7 +31,7 @@ impl Lowering<'_> {
                 if uses[operand] > 1 { entries[operand].clone() } else { entries.remove(operand)? }
             };
             let entry = match in_web(id) {
-                true => self.apply(id, self.program[id].operands.iter().map(&mut take).collect()),
+                true => self.apply(b, id, self.program[id].operands.iter().map(&mut take).collect()),
                 false => self.entry(b, id, i, j),
             };
             entries.insert(
@@ -42,7 +42,7 @@ impl Lowering<'_> {
         entries.remove(&root)?
     }
 
-    fn apply(&self, id: Id, entries: Vec<Option<Expr>>) -> Option<Expr> {
+    fn apply(&self, b: &mut Builder, id: Id, entries: Vec<Option<Expr>>) -> Option<Expr> {
         let (term, mut entries) = (&self.program[id], entries.into_iter());
         let [x, y, z] = [(); 3].map(|()| entries.next().flatten());
         let or_zero = |entry: Option<Expr>, k: usize| {
@@ -56,6 +56,15 @@ impl Lowering<'_> {
             (Op::Binary(Binary::Mul), x, y) => x? * y?,
             (Op::Binary(op), x, y) => or_zero(x, 0).binary(*op, or_zero(y, 1)),
             (Op::Unary(op), x, _) => or_zero(x, 0).unary(*op),
+            (Op::Cast(Ty::Int), Some(x), _) if x.ty.is_real() => {
+                // As Rust's `as`. In C a number out of range has no defined result.
+                let (x, edge) = (b.share("real", x), -f64::from(i32::MIN));
+                let within = x.clone().abs().lt(edge).select(x.clone(), 0.0).cast(Ty::Int);
+                let [most, least] = [i32::MAX, i32::MIN].map(|end| Expr::literal(Ty::Int, end.into()));
+                x.clone()
+                    .binary(Binary::Ge, edge)
+                    .select(most, x.binary(Binary::Le, -edge).select(least, within))
+            }
             (Op::Cast(ty), x, _) => x?.cast(*ty),
             (Op::Select { .. }, mask, then) => or_zero(mask, 0).select(or_zero(then, 1), or_zero(z, 2)),
             (op, ..) => unreachable!("{op:?} is described as elementwise, and has no formula"),

@@ -83,6 +83,7 @@ impl Lowering<'_> {
             Value::Scalar(value) => Some(value.clone()),
             Value::Stored(matrix) => Some(matrix.at(i, j)),
             Value::Along(source, k) => Some(source.array.at(*k, source.offset(i, j))),
+            Value::Offsets(offsets) => Some(Expr::index(offsets.at(i, j))),
             Value::Formula => self.formula(b, id, i, j),
             Value::Tuple(_) | Value::Table(_) => unreachable!("{:?} has no entries", self.program[id].op),
         }
@@ -101,7 +102,17 @@ impl Lowering<'_> {
                 Ok(false) => self.entry(b, term.operands[0], j, i),
                 Err(_) => self.entry(b, term.operands[0], &i.clone().greater(j), &i.clone().lesser(j)),
             },
-            Op::Assume(_) | Op::Densify | Op::Broadcast(_) => operand(i, j),
+            Op::Assume(_) | Op::Densify | Op::Broadcast(_) | Op::Packed => operand(i, j),
+            Op::Reshape { cols, .. } => {
+                let (at, width) = (i * cols + j, self.program[term.operands[0]].ty.core.cols);
+                match width {
+                    1 => operand(&at, &0.into()),
+                    _ if self.program[term.operands[0]].ty.core.rows == 1 => operand(&0.into(), &at),
+                    _ => operand(&(&at / width), &(&at % width)),
+                }
+            }
+            Op::RowAtStep { id } => operand(&self.steps[&id], j),
+            Op::Take => Some(self.take(b, id, i, j)),
             Op::Transpose => operand(j, i),
             Op::Slice { row, col, .. } => operand(&(i + row), &(j + col)),
             Op::Diagonal(k) => operand(&(i - k.min(0)), &(i + k.max(0))),

@@ -1,8 +1,9 @@
 //! Loops that stay on chip: the state lives in local arrays and variables for all the steps, and each
 //! step reads and writes its own part of the series.
 
+use fusemat_codegen::Mapping;
 use fusemat_codegen::algorithms::Matrix;
-use fusemat_codegen::ir::team::{Stmt, Var};
+use fusemat_codegen::ir::team::{Expr, SYSTEM, Stmt, Var};
 use fusemat_codegen::ir::{Builder, Counter, Index};
 
 use super::{Lowering, Value};
@@ -45,12 +46,26 @@ impl Lowering<'_> {
             }
         }
 
-        let count = self.signature.size(b, "steps", &[Size::of(&[own.steps])]);
+        let length = self.signature.size(b, "steps", &[Size::of(&[own.steps])]);
+        let teams = if own.course == Course::Turns { program[at].ty.typical_systems() as usize } else { 1 };
+        let (count, packed) = ((&length + (teams - 1)) / teams, self.declare_rows(b, at));
         let step = |b: &mut Builder, counter: Counter| {
             let step = if own.course == Course::Backward { &count - 1 - counter } else { counter.into() };
+            self.steps.insert(own.id, step.clone());
             self.read_series(b, own, &step);
+            if own.course == Course::Turns {
+                // A CPU's prefetcher follows runs, and a GPU coalesces the loads of neighbours.
+                let on_cpu = matches!(self.schedule.mapping, Mapping::Lanes | Mapping::Within);
+                self.take_turn(
+                    b,
+                    own,
+                    if on_cpu { SYSTEM * &count + &step } else { &step * teams + SYSTEM },
+                    &length,
+                );
+            }
             self.scope(b, Some(at));
             self.emit(b, at, &step);
+            self.pack(b, at, &packed, &step);
             self.advance(b, &members, next);
         };
         match members.get(Loop::MASK) {
@@ -59,26 +74,72 @@ impl Lowering<'_> {
             }
             _ => b.sequence("step", (0, count.clone()), step),
         }
-        members.iter().map(value).collect()
+        let rows = packed.into_iter().map(|rows| rows.map_or(Value::Formula, Value::Stored));
+        members.iter().map(value).chain(rows).collect()
+    }
+
+    /// For each emitted value of the loop `at`, the matrix that holds it for all the steps, if one is read.
+    fn declare_rows(&self, b: &mut Builder, at: Id) -> Vec<Option<Matrix>> {
+        let mut packed = vec![None; self.program.loop_at(at).1.emitted.len()];
+        for (id, term) in self.program.terms.iter().enumerate().filter(|(_, term)| term.operands[..] == [at])
+        {
+            if let Op::Rows { index, .. } = term.op {
+                packed[index] = Some(Matrix::local(b, &self.name(id), term.ty.core));
+            }
+        }
+        packed
+    }
+
+    fn pack(&self, b: &mut Builder, at: Id, packed: &[Option<Matrix>], step: &Index) {
+        for (value, rows) in self.program.loop_at(at).1.emitted.iter().zip(packed) {
+            let (Some(rows), core) = (rows, self.program[*value].ty.core) else { continue };
+            b.parallel("i", 0..core.rows, |b, i| {
+                b.parallel("j", 0..core.cols, |b, j| {
+                    let entry = self.entry_or_zero(b, *value, &i.into(), &j.into());
+                    rows.set(b, step, i * core.cols + j, entry);
+                })
+            });
+        }
+    }
+
+    /// Copies on chip the system of a batch of this `length` whose turn it is, or else the last.
+    fn take_turn(&mut self, b: &mut Builder, own: Loop, system: Index, length: &Index) {
+        let program = self.program;
+        for (id, term) in program.terms.iter().enumerate() {
+            match term.op {
+                Op::AtTurn { id: of, .. } if of == own.id => {
+                    self.read(b, id, &system.clone().lesser(length - 1))
+                }
+                Op::HasTurn { id: of, .. } if of == own.id => {
+                    let left = Expr::index((length - &system).lesser(1));
+                    self.values[id] = Value::Scalar(b.share("has_turn", left.gt(0.0)));
+                }
+                _ => {}
+            }
+        }
     }
 
     /// Copies this step's part of each series on chip. A window that moves with the step is only ever copied.
     fn read_series(&mut self, b: &mut Builder, own: Loop, step: &Index) {
         let program = self.program;
-        for (id, term) in
-            program.terms.iter().enumerate().filter(|(_, term)| term.op == Op::AtStep { id: own.id })
-        {
-            let Op::Input(series) = &program[term.operands[0]].op else {
-                unreachable!("a series is in memory")
-            };
-            let window = self.signature.window_at(b, series.slot, &series.strided, term.ty.core, step);
-            let near = Matrix::local(b, &self.name(id), term.ty.core);
-            b.push(Stmt::Copy { to: near.array, from: window.array });
-            self.values[id] = match term.ty.core.is_scalar() {
-                true => Value::Scalar(b.share(&self.name(id), near.at(0, 0))),
-                false => Value::Stored(near),
-            };
-        }
+        (0..program.terms.len())
+            .filter(|id| program[*id].op == Op::AtStep { id: own.id })
+            .for_each(|id| self.read(b, id, step));
+    }
+
+    /// Gives the term `id` the value of its operand at one position of that one's last batch axis.
+    fn read(&mut self, b: &mut Builder, id: Id, position: &Index) {
+        let term = &self.program[id];
+        let Op::Input(series) = &self.program[term.operands[0]].op else {
+            unreachable!("a series is in memory")
+        };
+        let window = self.signature.window_at(b, series.slot, &series.strided, term.ty.core, position);
+        let near = Matrix::local(b, &self.name(id), term.ty.core);
+        b.push(Stmt::Copy { to: near.array, from: window.array });
+        self.values[id] = match term.ty.core.is_scalar() {
+            true => Value::Scalar(b.share(&self.name(id), near.at(0, 0))),
+            false => Value::Stored(near),
+        };
     }
 
     /// Writes this step's part of each output that the loop `at` stacks.
@@ -141,7 +202,9 @@ impl Lowering<'_> {
                     term.operands.iter().enumerate().filter(|(k, x)| !term.operands[..*k].contains(x));
                 distinct.into_iter().any(|(_, operand)| self.reads(*operand, matrix, entrywise))
             }
-            Value::Scalar(_) | Value::Tuple(_) | Value::Table(_) | Value::Along(..) => false,
+            Value::Scalar(_) | Value::Tuple(_) | Value::Table(_) | Value::Offsets(_) | Value::Along(..) => {
+                false
+            }
         }
     }
 }

@@ -7,6 +7,7 @@
 mod batch;
 mod elementwise;
 mod entry;
+mod indexed;
 mod loops;
 mod product;
 mod reductions;
@@ -18,14 +19,16 @@ mod whole;
 
 use fusemat_codegen::Schedule;
 use fusemat_codegen::algorithms::Matrix;
-use fusemat_codegen::ir::Counter;
 use fusemat_codegen::ir::team::{BufferDecl, Expr, Idle, Kernel};
+use fusemat_codegen::ir::{Counter, Index};
+use rustc_hash::FxHashMap;
 
 pub use tiles::Tiling;
 
-use crate::graph::{Batch, BatchClass, Extent, Op, Program, Scopes, Size, Strided, Ty};
+use crate::graph::{Batch, BatchClass, Extent, Id, LoopId, Op, Program, Scopes, Size, Strided, Ty};
 use crate::teams::Split;
-use signature::{AlongAxis, Signature};
+use indexed::Picked;
+use signature::{AlongAxis, Offsets, Signature};
 
 /// One kernel's work. It mentions nothing outside itself, so equal groups share a kernel.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -46,6 +49,9 @@ impl Group {
         match self.program.terms.last().map(|last| (&last.op, &last.operands)) {
             Some((Op::ReduceBatch { axis, .. } | Op::PartialBatch { axis, .. }, operands)) => {
                 self.program[operands[0]].ty.batch[*axis]
+            }
+            Some((Op::Scatter { .. }, operands)) => {
+                self.program[operands[0]].ty.batch.last().copied().unwrap_or(Extent::ONE)
             }
             _ => Extent::ONE,
         }
@@ -94,6 +100,8 @@ enum Value {
     Tuple(Vec<Value>),
     /// The buffer of a table of indices.
     Table(usize),
+    /// An iota.
+    Offsets(Offsets),
     /// An input of a fold over a batch axis, at this position on that axis.
     Along(AlongAxis, Counter),
 }
@@ -106,20 +114,33 @@ struct Lowering<'a> {
     /// How often each entry of each term is asked for.
     demand: Vec<usize>,
     values: Vec<Value>,
+    /// The table of each `Take`.
+    picked: FxHashMap<Id, Picked>,
+    /// The present step of each loop that is being written.
+    steps: FxHashMap<LoopId, Index>,
 }
 
 pub fn lower(group: &Group, tiling: Option<&Tiling>, schedule: &Schedule) -> Lowered {
-    let (signature, mut b) = Signature::declare(group);
-    let program = &group.program;
+    let (mut signature, mut b) = Signature::declare(group);
+    let (program, picked) = (&group.program, indexed::tables(&mut signature, &mut b));
     let (scopes, values) = (program.scopes(), vec![Value::Formula; program.terms.len()]);
-    let mut lowering =
-        Lowering { program, schedule, signature, demand: whole::demand(program, &scopes), scopes, values };
+    let mut lowering = Lowering {
+        program,
+        schedule,
+        signature,
+        demand: whole::demand(program, &scopes),
+        scopes,
+        values,
+        picked,
+        steps: FxHashMap::default(),
+    };
     let last = program.terms.len() - 1;
     match (&program[last].op, tiling, group.split) {
         (&Op::ReduceBatch { op, axis }, ..) => lowering.fold_batch(&mut b, last, (op, axis), None),
         (&Op::PartialBatch { op, axis, parts }, ..) => {
             lowering.fold_batch(&mut b, last, (op, axis), Some(parts))
         }
+        (&Op::Scatter { op, len, parts }, ..) => lowering.scatter(&mut b, last, (op, len), parts),
         (_, Some(tiling), _) => lowering.tile_products(&mut b, tiling),
         (.., Some(split)) => lowering.split_systems(&mut b, split),
         (.., None) => lowering.scope(&mut b, None),

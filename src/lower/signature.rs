@@ -26,6 +26,19 @@ impl AlongAxis {
     }
 }
 
+/// Where the entries of the team's system lie, for a value that has no window.
+#[derive(Clone)]
+pub(super) struct Offsets {
+    pub origin: Index,
+    strides: [Index; 2],
+}
+
+impl Offsets {
+    pub fn at(&self, i: &Index, j: &Index) -> Index {
+        &self.origin + i * &self.strides[0] + j * &self.strides[1]
+    }
+}
+
 /// In a kernel for long systems, larger numbers are arguments, so that it serves any length.
 const LARGEST_LITERAL: i64 = 4096;
 
@@ -50,6 +63,7 @@ impl<'a> Signature<'a> {
                 Op::Constant { ty, .. } => signature.constants.push(*ty),
                 Op::Routine(routine) => steps.push(routine.name().to_string()),
                 Op::Loop { .. } => steps.insert(0, "loop".into()),
+                Op::Take | Op::Scatter { .. } => steps.push(term.op.name()),
                 Op::SparseProduct { .. } => steps.push("sparse_product".into()),
                 Op::Product | Op::SymmetricProduct | Op::PartialProduct { .. } => {
                     steps.push("product".into())
@@ -161,15 +175,23 @@ impl<'a> Signature<'a> {
         core: Core,
         shift: Index,
     ) -> Matrix {
-        let (batch, [row_stride, col_stride]) =
-            strided.strides.split_last_chunk().expect("a core has two axes");
-        let window = Window {
-            buffer,
-            origin: self.size(b, "offset", &strided.offset) + self.system_offset(b, batch) + shift,
-            row_stride: self.size(b, "stride", std::slice::from_ref(row_stride)),
-            col_stride: self.size(b, "stride", std::slice::from_ref(col_stride)),
-        };
+        let Offsets { origin, strides: [row_stride, col_stride] } = self.offsets(b, strided);
+        let window = Window { buffer, origin: origin + shift, row_stride, col_stride };
         Matrix::new(b.window(window, core.rows, core.stored_cols()), core)
+    }
+
+    pub fn offsets(&mut self, b: &mut Builder, strided: &Strided) -> Offsets {
+        let (batch, core) = strided.strides.split_last_chunk::<2>().expect("a core has two axes");
+        Offsets {
+            origin: self.size(b, "offset", &strided.offset) + self.system_offset(b, batch),
+            strides: core.each_ref().map(|stride| self.size(b, "stride", std::slice::from_ref(stride))),
+        }
+    }
+
+    /// The offsets at position 0 of a batch axis that is not among the kernel's, and the stride along it.
+    pub fn offsets_along(&mut self, b: &mut Builder, mut strided: Strided, axis: usize) -> (Offsets, Index) {
+        let stride = strided.strides.remove(axis);
+        (self.offsets(b, &strided), self.size(b, "stride", &[stride]))
     }
 
     /// Where the team's system starts. Axes that follow each other in memory count as one, so that the usual

@@ -35,7 +35,22 @@ impl Lowering<'_> {
                     b.parallel("j", (term.ty.core.columns(i).1, array.cols), |b, j| b.store(array, i, j, 0.0))
                 });
             }
-            (Value::Formula, Op::Densify) => self.store(b, target, term.operands[0]),
+            // Walking the matrix, and not the vector, needs no division.
+            (Value::Formula, Op::Reshape { rows, cols })
+                if *rows.min(cols) == 1 && target.core.is_dense() =>
+            {
+                let from = self.program[term.operands[0]].ty.core;
+                b.parallel("i", 0..from.rows, |b, i| {
+                    b.parallel("j", 0..from.cols, |b, j| {
+                        let (at, value) = (
+                            i * from.cols + j,
+                            self.entry_or_zero(b, term.operands[0], &i.into(), &j.into()),
+                        );
+                        if *rows == 1 { target.set(b, 0, at, value) } else { target.set(b, at, 0, value) }
+                    })
+                });
+            }
+            (Value::Formula, Op::Densify | Op::Packed) => self.store(b, target, term.operands[0]),
             (Value::Formula, Op::SymmetricProduct) if term.ty.core.is_dense() => {
                 self.store_mirrored(b, array, id)
             }

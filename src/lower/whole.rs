@@ -9,7 +9,7 @@ use fusemat_codegen::ir::{Builder, Index};
 
 use super::signature::stem;
 use super::{Lowering, Value};
-use crate::graph::{Id, Op, Program, Routine, Scopes, Term, Ty};
+use crate::graph::{Id, Op, Program, Routine, Scopes, Term};
 
 /// The largest input that is copied on chip for a loop to read at every step.
 const LOOP_INPUT: usize = 8192;
@@ -77,8 +77,9 @@ impl Lowering<'_> {
         let mut users = self.program.terms.iter().filter(|user| user.operands.contains(&id));
         match self.program[id].op {
             Op::State { .. } | Op::AtStep { .. } | Op::Stacked { .. } => true,
+            Op::AtTurn { .. } | Op::HasTurn { .. } => true,
             Op::Input(_) if self.program.outputs.contains(&id) => false,
-            Op::Input(_) => users.all(|user| matches!(user.op, Op::AtStep { .. })),
+            Op::Input(_) => users.all(|user| matches!(user.op, Op::AtStep { .. } | Op::AtTurn { .. })),
             _ => false,
         }
     }
@@ -88,6 +89,7 @@ impl Lowering<'_> {
         let operand = |k: usize| &self.values[term.operands[k]];
         let value = match &term.op {
             Op::Input(input) if self.is_table(id) => return Value::Table(input.slot),
+            Op::Iota(iota) => Value::Offsets(self.signature.offsets(b, &iota.strided)),
             Op::Input(input) => {
                 let window = self.signature.window(b, input.slot, &input.strided, core);
                 Value::Stored(self.near_for_loops(b, id, window))
@@ -99,6 +101,12 @@ impl Lowering<'_> {
             Op::Project { index, .. } | Op::Final { index, .. } => match operand(0) {
                 Value::Tuple(members) => members[*index].clone(),
                 _ => unreachable!("only a tuple is projected"),
+            },
+            Op::Rows { index, .. } => match operand(0) {
+                Value::Tuple(results) => {
+                    results[self.program.loop_at(term.operands[0]).0.members + index].clone()
+                }
+                _ => unreachable!("only a loop has steps"),
             },
             Op::Transpose => match operand(0) {
                 Value::Stored(matrix) => Value::Stored(matrix.t()),
@@ -121,13 +129,17 @@ impl Lowering<'_> {
         self.entry_or_zero(b, id, &0.into(), &0.into())
     }
 
+    /// Whether an input is read only at positions that other data gives.
     fn is_table(&self, id: Id) -> bool {
-        self.program[id].ty.core.ty == Ty::Int
-            && self.program.terms.iter().any(|user| match user.op {
-                Op::Gather => user.operands[1] == id,
-                Op::SparseProduct { .. } => user.operands[1..3].contains(&id),
-                _ => false,
-            })
+        let looks_up = |user: &Term, position: usize| match user.op {
+            Op::Take => position == 0,
+            Op::Gather => position == 1,
+            Op::SparseProduct { .. } => (1..3).contains(&position),
+            _ => false,
+        };
+        let is_plain_use =
+            |user: &Term| (0..user.operands.len()).any(|k| user.operands[k] == id && !looks_up(user, k));
+        !self.program.outputs.contains(&id) && !self.program.terms.iter().any(is_plain_use)
     }
 
     /// A local copy of an input that a loop reads at every step, or else the input.

@@ -83,7 +83,7 @@ pub fn plan(
     rewritten.program = rewritten.program.verified("rewrite", Stage::Rewritten);
     share_recurrences(&mut rewritten.program, options.target);
     rewritten.program = rewritten.program.verified("recurrences", Stage::Rewritten);
-    let expanded = expand(&rewritten.program, options.target, options.thresholds);
+    let expanded = expand(&rewritten.program, options.target, options.thresholds, options.fusion);
     let fused = fuse(&expanded.program, destinations, options.target, options.fusion);
     let steps = generate::generate(fused.tasks, &fused.outputs, options.target, schedules);
     Blueprint {

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::LibraryCall;
 use super::traffic::traffic;
 use crate::fuse::{self, Boundary, BufferId, Loop};
-use crate::graph::{Core, Id, Size};
+use crate::graph::{Core, Course, Id, Size};
 use crate::lower::Group;
 
 /// A kernel, shared by all the launches whose groups are equal.
@@ -74,7 +74,9 @@ impl Generated {
     /// The arithmetic for the whole batch.
     pub fn total_flops(&self, extents: &[usize]) -> u64 {
         let each = self.flops.iter().fold(0u64, |sum, size| sum.saturating_add(size.eval(extents) as u64));
-        each.saturating_mul(Size::of(&self.group.batch).eval(extents) as u64)
+        // Systems that take turns share the steps of their loop between them.
+        let takes_turns = self.group.program.loops().any(|(_, own)| own.course == Course::Turns);
+        each.saturating_mul(if takes_turns { 1 } else { Size::of(&self.group.batch).eval(extents) as u64 })
     }
 
     /// The values of its integer arguments, at these steps of the loops around it, outermost first.

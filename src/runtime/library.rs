@@ -19,6 +19,8 @@ const TASKS_PER_THREAD: usize = 4;
 /// A batch of fewer systems than this may be rounded in another way, so that threads can share each one.
 const FEW_SYSTEMS: usize = 4;
 const CACHE_LINE: usize = 64;
+/// How many vectors are multiplied at once by a matrix that they share.
+const GEMM_COLUMNS: usize = 480;
 
 /// A value's origin in one of the call's buffers.
 struct Origin {
@@ -59,6 +61,8 @@ struct Prepared<'a> {
     actions: Vec<Action>,
     /// The batch's extents, innermost first.
     batch: Vec<usize>,
+    /// For a shared matrix times vectors, the strides from one vector to the next, and from one result to the next.
+    as_columns: Option<[isize; 2]>,
     /// A task's scratch memory holds results, and then the routines' own workspace.
     result_bytes: usize,
     workspace_bytes: usize,
@@ -73,8 +77,8 @@ pub unsafe fn run(
     backend: &dyn Backend,
     pool: Option<&ThreadPool>,
 ) -> Result<()> {
-    let systems = call.systems(extents);
     let prepared = Prepared::new(call, extents);
+    let systems = prepared.runs();
     let addresses: SmallVec<[usize; 8]> = buffers.iter().map(|data| data.address() as usize).collect();
     with_workers(pool, |workers| {
         let tasks = if workers == 1 { 1 } else { systems.min(workers * TASKS_PER_THREAD) };
@@ -82,9 +86,9 @@ pub unsafe fn run(
         (0..tasks).into_par_iter().try_for_each(|task| {
             let scratch = backend.allocate(prepared.result_bytes + prepared.workspace_bytes)?;
             let first = |task: usize| systems / tasks * task + task.min(systems % tasks);
-            for system in first(task)..first(task + 1) {
+            for run in first(task)..first(task + 1) {
                 // SAFETY: the caller vouches for the buffers, the scratch is this task's, and systems write apart.
-                unsafe { prepared.run(system, &addresses, scratch.address() as usize, threads) };
+                unsafe { prepared.run(run, &addresses, scratch.address() as usize, threads) };
             }
             Ok(())
         })
@@ -93,7 +97,8 @@ pub unsafe fn run(
 
 /// The bytes of scratch memory that each task takes, and the most tasks that hold theirs at once.
 pub fn scratch(call: &LibraryCall, extents: &[usize], pool: Option<&ThreadPool>) -> (usize, usize) {
-    let (prepared, systems) = (Prepared::new(call, extents), call.systems(extents));
+    let prepared = Prepared::new(call, extents);
+    let systems = prepared.runs();
     let workers = pool.map_or_else(rayon::current_num_threads, ThreadPool::current_num_threads);
     // A thread that waits for another's share of its system may start on a further system.
     let at_once = if is_shared(systems, workers) { systems } else { workers.min(systems) };
@@ -189,16 +194,31 @@ impl<'a> Prepared<'a> {
             };
             Action::Run(routine, cores.into_iter().enumerate().map(port).collect())
         };
-        let actions = (0..program.terms.len()).map(&mut action).collect();
+        let actions: Vec<Action> = (0..program.terms.len()).map(&mut action).collect();
         let batch =
             group.batch.iter().rev().map(|extent| Size::of(&[*extent]).eval(extents) as usize).collect();
-        Prepared { program, actions, batch, result_bytes, workspace_bytes }
+        let as_columns = as_columns(program, &actions);
+        Prepared { program, actions, batch, as_columns, result_bytes, workspace_bytes }
+    }
+
+    /// The systems along the innermost axis that are done in one run.
+    fn width(&self) -> usize {
+        if self.as_columns.is_some() { GEMM_COLUMNS } else { 1 }
+    }
+
+    fn runs(&self) -> usize {
+        let runs = |(axis, len): (usize, &usize)| if axis == 0 { len.div_ceil(self.width()) } else { *len };
+        self.batch.iter().enumerate().map(runs).product()
     }
 
     /// # Safety
     /// As for [`run`], and `scratch` must be the address of enough memory that nothing else uses.
-    unsafe fn run(&self, mut system: usize, addresses: &[usize], scratch: usize, threads: Threads) {
-        let digit = |extent: &usize| (system % extent, system /= extent).0;
+    unsafe fn run(&self, mut run: usize, addresses: &[usize], scratch: usize, threads: Threads) {
+        let mut width = self.width();
+        let digit = |extent: &usize| {
+            let (count, width) = (extent.div_ceil(width), std::mem::replace(&mut width, 1));
+            (run % count * width, run /= count).0
+        };
         let system = System { index: self.batch.iter().map(digit).collect(), addresses };
         let workspace = ptr::with_exposed_provenance_mut::<MaybeUninit<u8>>(scratch + self.result_bytes);
         let mut values: Vec<SmallVec<[Matrix; 1]>> = Vec::with_capacity(self.actions.len());
@@ -207,13 +227,19 @@ impl<'a> Prepared<'a> {
                 Action::Read(origin) => [origin.of(&system)].into(),
                 Action::View => [view(&term.op, &values[term.operands[0]])].into(),
                 Action::Run(routine, ports) => {
-                    let operands: SmallVec<[Matrix; 3]> =
+                    let mut operands: SmallVec<[Matrix; 3]> =
                         term.operands.iter().map(|id| values[*id][0]).collect();
                     let at = |port: &Port| match port.scratch {
                         Some((offset, strides)) => matrix(scratch + offset, port.core, strides),
                         None => port.origins[0].of(&system),
                     };
-                    let results: SmallVec<[Matrix; 1]> = ports.iter().map(at).collect();
+                    let mut results: SmallVec<[Matrix; 1]> = ports.iter().map(at).collect();
+                    if let Some(strides) = self.as_columns {
+                        for (matrix, stride) in [&mut operands[1], &mut results[0]].into_iter().zip(strides) {
+                            matrix.shape[1] = GEMM_COLUMNS.min(self.batch[0] - system.index[0]);
+                            matrix.strides[1] = stride;
+                        }
+                    }
                     // SAFETY: the plan gave the matrices their shapes, and `new` their layouts and the workspace.
                     unsafe {
                         let workspace = slice::from_raw_parts_mut(workspace, self.workspace_bytes);
@@ -230,6 +256,22 @@ impl<'a> Prepared<'a> {
             });
         }
     }
+}
+
+/// See [`Prepared::as_columns`].
+fn as_columns(program: &Program, actions: &[Action]) -> Option<[isize; 2]> {
+    let id = program.terms.iter().position(|term| *term.op.bare() == Op::Product)?;
+    let Action::Run(_, ports) = &actions[id] else { return None };
+    let ([Port { core, origins, scratch: None }], &[a, x]) = (&ports[..], &program[id].operands[..]) else {
+        return None;
+    };
+    let stride = |origin: &Origin| origin.steps.first().map_or(0, |step| step / core.ty.bytes() as isize);
+    let read = |operand: Id| {
+        let mut below = std::iter::successors(Some(operand), |id| program[*id].operands.first().copied());
+        below.find_map(|id| if let Action::Read(origin) = &actions[id] { Some(stride(origin)) } else { None })
+    };
+    (core.cols == 1 && origins.len() == 1 && read(a)? == 0 && read(x)? != 0)
+        .then(|| Some([read(x)?, stride(&origins[0])]))?
 }
 
 impl Port {

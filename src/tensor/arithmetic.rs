@@ -3,7 +3,7 @@
 use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
 
 use super::operand::sealed::FromValue;
-use super::{Call, Element, Operand, Real, Scalar, Tensor};
+use super::{Call, Element, Number, Operand, Real, Scalar, Tensor};
 use crate::graph::{Binary, Op, Ty, Unary};
 
 impl<T: Element, const R: usize> Tensor<T, R> {
@@ -125,18 +125,6 @@ impl<T: Real, const R: usize> Tensor<T, R> {
         atan2 => Atan2,
         /// √(x² + y²), with no overflow on the way. As in C, it is infinite if either is, even beside NaN.
         hypot => Hypot,
-        /// The larger of the two, or NaN if either is.
-        maximum => Max,
-        /// The smaller of the two, or NaN if either is.
-        minimum => Min,
-    }
-
-    /// `self.maximum(low).minimum(high)`: NaN if any of the three is, and `high` where the bounds cross.
-    #[track_caller]
-    pub fn clamp<L: Operand<Self>, H: Operand<L::Output<T>>>(&self, low: L, high: H) -> H::Output<T> {
-        let raised: L::Output<T> = self.binary("clamp", Binary::Max, low);
-        let operands = [raised.as_value(), &high.into_value()];
-        FromValue::from_value(Call::new("clamp", &operands).elementwise(Op::Binary(Binary::Min)))
     }
 
     /// 1 or −1 with each entry's sign, as in [`f64::signum`]: a zero has one too, and NaN stays NaN.
@@ -179,11 +167,38 @@ impl<T: Real, const R: usize> Tensor<T, R> {
         }
         power
     }
+}
 
-    /// The same numbers in another precision.
+impl<T: Number, const R: usize> Tensor<T, R> {
+    binary_functions! { T:
+        /// The larger of the two, or NaN if either is.
+        maximum => Max,
+        /// The smaller of the two, or NaN if either is.
+        minimum => Min,
+    }
+
+    /// `self.maximum(low).minimum(high)`: NaN if any of the three is, and `high` where the bounds cross.
     #[track_caller]
-    pub fn cast<U: Real>(&self) -> Tensor<U, R> {
-        Call::new("cast", &[&self.value]).apply_sparsely(Op::Cast(U::TY)).typed()
+    pub fn clamp<L: Operand<Self>, H: Operand<L::Output<T>>>(&self, low: L, high: H) -> H::Output<T> {
+        let raised: L::Output<T> = self.binary("clamp", Binary::Max, low);
+        let operands = [raised.as_value(), &high.into_value()];
+        FromValue::from_value(Call::new("clamp", &operands).elementwise(Op::Binary(Binary::Min)))
+    }
+}
+
+impl<T: Element, const R: usize> Tensor<T, R> {
+    /// The same numbers as `f32`, `f64` or `i32`, converted as Rust's `as` does. A mask gives 0 and 1.
+    #[track_caller]
+    pub fn cast<U: Number>(&self) -> Tensor<U, R> {
+        let operands = [&self.value];
+        let call = Call::new("cast", &operands);
+        let [one, zero] = [1.0, 0.0].map(|number| move || call.number(U::TY, number));
+        match T::TY {
+            Ty::Bool => call.step(Op::Select { whole: false }, &[&self.value, &one(), &zero()]),
+            _ if U::TY == Ty::Int => call.step(Op::Cast(Ty::Int), &[&self.value.densified(call)]),
+            _ => call.apply_sparsely(Op::Cast(U::TY)),
+        }
+        .typed()
     }
 }
 
@@ -203,7 +218,8 @@ macro_rules! operators {
     };
 }
 pub(super) use operators;
-operators!(T, [T: Real,] Add add "+" Add, Sub sub "-" Sub, Mul mul "*" Mul, Div div "/" Div);
+operators!(T, [T: Number,] Add add "+" Add, Sub sub "-" Sub, Mul mul "*" Mul);
+operators!(T, [T: Real,] Div div "/" Div);
 
 /// `x += y` makes `x` the new expression `x + y`, wherever that has the type of `x`. Its clones do not change.
 macro_rules! assignments {
@@ -240,16 +256,19 @@ macro_rules! numbers_on_the_left {
     )*};
 }
 numbers_on_the_left!(f32, f64);
+numbers_on_the_left!(i32, Tensor<i32, R>: Add add "+", Sub sub "-", Mul mul "*");
+numbers_on_the_left!(i32, &Tensor<i32, R>: Add add "+", Sub sub "-", Mul mul "*");
 
-impl<T: Real, const R: usize> Neg for &Tensor<T, R> {
+impl<T: Number, const R: usize> Neg for &Tensor<T, R> {
     type Output = Tensor<T, R>;
     #[track_caller]
     fn neg(self) -> Tensor<T, R> {
-        self.unary("-", Unary::Neg)
+        // The least integer has no negative, and a product wraps.
+        if T::TY == Ty::Int { self.with_number("-", Binary::Mul, -1.0) } else { self.unary("-", Unary::Neg) }
     }
 }
 
-impl<T: Real, const R: usize> Neg for Tensor<T, R> {
+impl<T: Number, const R: usize> Neg for Tensor<T, R> {
     type Output = Self;
     #[track_caller]
     fn neg(self) -> Self {

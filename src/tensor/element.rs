@@ -13,11 +13,14 @@ mod sealed {
     }
 }
 
-/// What a tensor can hold: `f32`, `f64`, or `bool` for masks.
+/// What a tensor can hold: `f32`, `f64`, `i32`, or `bool` for masks.
 pub trait Element: sealed::Sealed + Copy + Default + PartialEq + Debug + Send + Sync + 'static {}
 
+/// `f32`, `f64` or `i32`. It is not exported, and so cannot be implemented or named.
+pub trait Number: Element {}
+
 /// `f32` or `f64`.
-pub trait Real: Element + NdFloat {}
+pub trait Real: Element + Number + NdFloat {}
 
 macro_rules! elements {
     ($($element:ty: $ty:ident),*) => {$(
@@ -30,7 +33,11 @@ macro_rules! elements {
         impl Element for $element {}
     )*};
 }
-elements!(f32: F32, f64: F64, bool: Bool);
+elements!(f32: F32, f64: F64, i32: Int, bool: Bool);
+
+impl Number for f32 {}
+impl Number for f64 {}
+impl Number for i32 {}
 
 impl Real for f32 {}
 impl Real for f64 {}

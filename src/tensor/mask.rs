@@ -4,12 +4,12 @@ use std::ops::{BitAnd, BitOr, Not};
 
 use super::arithmetic::{binary_functions, operators};
 use super::operand::sealed::FromValue;
-use super::{Call, Element, Operand, Real, Scalar, Tensor};
+use super::{Call, Element, Number, Operand, Real, Scalar, Tensor};
 use crate::FailureKind;
 use crate::graph::{Binary, Op, Ty, Unary};
 
 /// Comparisons, entry by entry. All but `ne` are false where either side is NaN.
-impl<T: Real, const R: usize> Tensor<T, R> {
+impl<T: Number, const R: usize> Tensor<T, R> {
     binary_functions! { bool:
         /// Where `self < other`.
         lt => Lt,
@@ -24,7 +24,9 @@ impl<T: Real, const R: usize> Tensor<T, R> {
         /// Where `self != other`.
         ne => Ne,
     }
+}
 
+impl<T: Real, const R: usize> Tensor<T, R> {
     /// Where entries are neither infinite nor NaN.
     #[track_caller]
     pub fn is_finite(&self) -> Tensor<bool, R> {

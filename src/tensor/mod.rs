@@ -3,9 +3,12 @@
 mod arithmetic;
 mod assemble;
 mod copies;
+mod csr;
 mod element;
 mod factor;
+mod indices;
 mod input;
+mod layout;
 mod listing;
 mod loops;
 mod mask;
@@ -28,6 +31,7 @@ mod view;
 use std::fmt;
 use std::marker::PhantomData;
 
+use element::Number;
 pub use element::{Element, Real};
 pub use input::IntoData;
 pub use loops::{iterate, repeat};

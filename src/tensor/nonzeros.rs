@@ -5,7 +5,7 @@
 use super::sparse::{assemble, leaf};
 use super::{Call, Value};
 use crate::ErrorKind;
-use crate::graph::{Band, Binary, Core, MAX_SIDE, Op};
+use crate::graph::{Band, Binary, Core, MAX_SIDE, Node, Op};
 
 /// A row and a column.
 pub(crate) type Position = (u32, u32);
@@ -44,6 +44,15 @@ impl Nonzeros {
     pub fn into_matrix(self, call: Call, core: Core) -> Value {
         let entries = self.positions.iter().map(|(i, j)| (*i as usize, *j as usize));
         assemble(call, (core.rows, core.cols, core.band), entries, &self.values)
+    }
+
+    /// The sparse matrix that stands for `node`, of whose entries these are the list. It has the same batch and facts.
+    pub fn into_form_of(self, call: Call, node: &Node) -> Value {
+        let sparse = self.into_matrix(call, node.ty.core);
+        let rebuilt = sparse.node().and_then(|built| Node::new(built.op.clone(), built.operands.clone()));
+        let Ok(mut proved) = rebuilt else { return sparse };
+        proved.facts = node.facts;
+        Value::from(proved).conformed(call, &node.ty)
     }
 
     pub(super) fn transposed(self) -> Nonzeros {

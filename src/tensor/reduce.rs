@@ -1,7 +1,8 @@
 //! Reductions, over one system's core and over the batch.
 
-use super::{Call, Element, Real, Scalar, Tensor};
-use crate::graph::{Binary, Op};
+use super::{Call, Element, Number, Real, Scalar, Tensor};
+use crate::ErrorKind;
+use crate::graph::{Binary, Extent, Op};
 
 impl<T: Element, const R: usize> Tensor<T, R> {
     #[track_caller]
@@ -20,7 +21,7 @@ impl<T: Element, const R: usize> Tensor<T, R> {
 /// assert_eq!(x.sum_batch().eval()?, array![9.0, 12.0].into_dyn());
 /// # Ok::<(), fusemat::Error>(())
 /// ```
-impl<T: Real, const R: usize> Tensor<T, R> {
+impl<T: Number, const R: usize> Tensor<T, R> {
     /// The sum of each system's entries.
     #[track_caller]
     pub fn sum(&self) -> Scalar<T> {
@@ -39,15 +40,7 @@ impl<T: Real, const R: usize> Tensor<T, R> {
         self.reduce("min", Binary::Min)
     }
 
-    /// Each system's Euclidean or Frobenius norm. It overflows or underflows only if the result does.
-    #[track_caller]
-    pub fn norm(&self) -> Scalar<T> {
-        Call::new("norm", &[&self.value]).apply_sparsely(Op::Norm).typed()
-    }
-
     /// The sum of all the systems. It fails if any of them has.
-    ///
-    /// The tensor is stored in memory first, if it is not there already.
     #[track_caller]
     pub fn sum_batch(&self) -> Self {
         let mut sum = self.clone();
@@ -61,5 +54,43 @@ impl<T: Real, const R: usize> Tensor<T, R> {
     #[track_caller]
     pub fn sum_batch_axis(&self, axis: usize) -> Self {
         Call::new("sum_batch_axis", &[&self.value]).apply(Op::ReduceBatch { op: Binary::Add, axis }).typed()
+    }
+
+    /// The largest entries along one batch axis, or NaN where there is one. An empty axis is a mistake.
+    #[track_caller]
+    pub fn max_batch_axis(&self, axis: usize) -> Self {
+        self.extreme_along("max_batch_axis", Binary::Max, axis)
+    }
+
+    /// The smallest entries along one batch axis, or NaN where there is one. An empty axis is a mistake.
+    #[track_caller]
+    pub fn min_batch_axis(&self, axis: usize) -> Self {
+        self.extreme_along("min_batch_axis", Binary::Min, axis)
+    }
+
+    #[track_caller]
+    fn extreme_along(&self, name: &'static str, op: Binary, axis: usize) -> Self {
+        let operands = [&self.value];
+        let call = Call::new(name, &operands);
+        match self.value.batch().get(axis) {
+            Some(Extent::Fixed(0)) => call.mistake(ErrorKind::Shape, "the axis is empty"),
+            _ => call.apply(Op::ReduceBatch { op, axis }),
+        }
+        .typed()
+    }
+}
+
+impl<T: Real, const R: usize> Tensor<T, R> {
+    /// Each system's Euclidean or Frobenius norm. It overflows or underflows only if the result does.
+    #[track_caller]
+    pub fn norm(&self) -> Scalar<T> {
+        Call::new("norm", &[&self.value]).apply_sparsely(Op::Norm).typed()
+    }
+
+    /// The mean of each system's entries, which is NaN if it has none.
+    #[track_caller]
+    pub fn mean(&self) -> Scalar<T> {
+        let count = self.core().rows as f64 * self.core().cols as f64;
+        self.reduce("mean", Binary::Add).with_number("mean", Binary::Div, count)
     }
 }

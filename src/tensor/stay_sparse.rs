@@ -70,17 +70,7 @@ impl Call<'_> {
             }
             _ => return None,
         };
-        // What was proved of the dense form is as true of this one.
-        let sparse = kept.into_matrix(self, core);
-        let Ok(built) = sparse.node() else { return Some(sparse) };
-        let mut proved = Node::new(built.op.clone(), built.operands.clone()).ok()?;
-        proved.facts = node.facts;
-        let value = Value::from(proved);
-        Some(if built.ty.batch == node.ty.batch {
-            value
-        } else {
-            self.step(Op::Broadcast(node.ty.batch.clone()), &[&value])
-        })
+        Some(kept.into_form_of(self, node))
     }
 
     fn blocks(self, node: &Node, across: usize) -> Nonzeros {

@@ -27,7 +27,7 @@ impl<T: Element, const R: usize> Tensor<T, R> {
 
     /// Applies views one after another, to the tensor with its known zeros spelled out.
     #[track_caller]
-    fn rearranged<const S: usize>(
+    pub(super) fn rearranged<const S: usize>(
         &self,
         name: &'static str,
         ops: impl IntoIterator<Item = Op>,

@@ -69,6 +69,9 @@ fn each_use_agrees_with_the_dense_matrix() {
 fn each_use_costs_only_the_nonzeros() {
     let n = 20_000;
     let all = uses(&scattered(n));
+    let kept =
+        Device::cpu().with_memory_limit(1 << 26).compute(&(scattered(n) * 2.0 + Matrix::eye(n))).unwrap();
+    assert!(kept.dot(&Vector::ones(n)).plan().unwrap().bytes() < 1000 * n as u64);
     for device in [Device::cpu(), Device::cpu().with_rewriting(false), internals::kernels::planner(90)] {
         let plan = device.plan(&all).unwrap();
         assert!(plan.bytes().max(plan.flops()) < 10_000 * n as u64, "{plan}");

@@ -214,7 +214,8 @@ impl<T: Real> Draw<T> {
     }
 
     fn operation<const R: usize>(&mut self, rows: usize, cols: usize) -> Option<Term<T, R>> {
-        let term: Box<dyn Any> = match (self.rng.usize(..21), R) {
+        let term: Box<dyn Any> = match (self.rng.usize(..24), R) {
+            (21.., _) => return self.indexed(rows, cols),
             (0 | 1, _) => return self.unary(rows, cols),
             (2..=4, _) => return self.binary(rows, cols),
             (5, _) => return self.over_the_batch(rows, cols),

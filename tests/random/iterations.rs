@@ -45,10 +45,11 @@ impl<T: Real> Draw<T> {
                 Some((0..count).fold((x.clone(), y.clone()), next).0)
             }, |failed| [failed[0], failed[1], failed[0] | failed[1]][count.min(2)]; count);
         }
+        // A system stops once it has failed, which the reference for values cannot see.
+        [&x, &y].iter().all(|term| term.plain.failures.iter().all(|kinds| *kinds == 0)).then_some(())?;
         let [limit, half, eighth] = [0.3, 0.5, 0.125].map(real::<T>);
         step!(self, [x, y] => iterate(count, x.clone(), |p| p.max().lt(limit), |p| p * half - y.abs() * eighth).0,
-            Some((0..count).fold(x.clone(), |p, _| if p.max() < 0.3 { p } else { p * 0.5 - y.abs() * 0.125 })),
-            |failed| failed[0] | if count > 0 && x.max() >= 0.3 { failed[1] } else { 0 }; count)
+            Some((0..count).fold(x.clone(), |p, _| if p.max() < 0.3 { p } else { p * 0.5 - y.abs() * 0.125 })); count)
     }
 
     /// A scan along the last batch axis, against its unrolled steps. Each output is the state before a step.

@@ -11,6 +11,7 @@ mod draw;
 mod extremes;
 mod failures;
 mod graded;
+mod indices;
 mod iterations;
 mod matrices;
 mod plain;

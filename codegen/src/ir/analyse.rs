@@ -52,7 +52,7 @@ impl Stmt {
     /// The expression that this statement itself evaluates.
     pub fn value(&self) -> Option<&Expr> {
         match self {
-            Stmt::Let(_, value) | Stmt::Assign(_, value) => Some(value),
+            Stmt::Let(_, value) | Stmt::Assign(_, value) | Stmt::Fetch { position: value, .. } => Some(value),
             Stmt::Fold { value, .. } | Stmt::Store { value, .. } | Stmt::ArgMax { value, .. } => Some(value),
             Stmt::AsIndex { value, .. } | Stmt::PivotRank { value, .. } => Some(value),
             _ => None,
@@ -135,6 +135,7 @@ pub fn work(block: &[Stmt], known: &dyn Fn(Counter) -> Option<Index>) -> Option<
     let count = |index: &Index| Some(constant(index)?.max(0) as u64);
     let one = |stmt: &Stmt| match stmt {
         Stmt::Comment(_) => Some(0),
+        Stmt::Fetch { .. } => Some(4),
         Stmt::Copy { to, .. } => Some(to.entries() as u64),
         Stmt::AsIndex { .. } => Some(1),
         Stmt::ArgMax { axis, .. } | Stmt::PivotRank { axis, .. } => count(&axis.trips()),

@@ -156,6 +156,13 @@ impl Builder {
         counter
     }
 
+    /// An element of an input, wherever it lies: see [`Stmt::Fetch`].
+    pub fn fetch(&mut self, name: &str, buffer: usize, at: Index, position: Expr, stride: &Index) -> Var {
+        let var = self.fresh_var(name, self.kernel.signature.buffers[buffer].ty);
+        self.push(Stmt::Fetch { var, buffer, at, position, stride: stride.clone() });
+        var
+    }
+
     /// A loop whose iterations run in order.
     pub fn sequence(&mut self, name: &str, range: impl Span, body: impl FnOnce(&mut Builder, Counter)) {
         let (axis, body) = self.along(name, range, body);

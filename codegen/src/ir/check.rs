@@ -55,6 +55,10 @@ impl Scope<'_> {
                 same(value.ty, Ty::Int)?;
                 self.counters.push(*counter);
             }
+            Stmt::Fetch { var, at, position, .. } => {
+                self.index(at).and(same(position.ty, Ty::Int))?;
+                self.vars.push(*var);
+            }
             Stmt::Lookup { counter, at, .. } => {
                 self.index(at)?;
                 self.counters.push(*counter);

@@ -324,7 +324,7 @@ impl Expr {
     pub fn binary(self, op: Binary, other: Expr) -> Expr {
         let (ty, lanes) = (op.result(self.ty.ty), self.ty.lanes.max(other.ty.lanes));
         if let (Kind::Literal(x), Kind::Literal(y)) = (&self.kind, &other.kind) {
-            return Expr::new(ty, lanes, Kind::Literal(ty.round(op.apply(*x, *y))));
+            return Expr::new(ty, lanes, Kind::Literal(ty.round(op.apply(ty, *x, *y))));
         }
         Expr::new(ty, lanes, Kind::Binary(op, Box::new([self.widen(lanes), other.widen(lanes)])))
     }

@@ -43,6 +43,11 @@ impl Kernel {
             Stmt::Fold { var, op, .. } => format!("{} <{}= {value}", self.vars[var.id], op.name()),
             Stmt::Store { array, row, col, .. } => format!("{} = {value}", self.expr(&array.at(row, col))),
             Stmt::Copy { to, from } => format!("{} = {}", self.array(*to), self.array(*from)),
+            Stmt::Fetch { var, buffer, at, stride, .. } => {
+                let (name, at, stride) =
+                    (&self.signature.buffers[*buffer].name, self.index(at), self.index(stride));
+                format!("let {} = {name}[{at} + {value} * {stride}]", self.vars[var.id])
+            }
             Stmt::Lookup { counter, table, at } => {
                 format!(
                     "let {} = {}[{}]",

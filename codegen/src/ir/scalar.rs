@@ -11,7 +11,7 @@ pub enum Ty {
     F64,
     /// A mask; in memory, one byte that is 0 or 1.
     Bool,
-    /// A row number; in memory, 32 bits.
+    /// An `i32`, whose arithmetic wraps.
     Int,
     /// Zero, or the code of a [`Failure`]; in memory, one byte.
     Status,
@@ -47,8 +47,13 @@ impl Ty {
             Ty::F64 => x,
             Ty::F32 => (x as f32).into(),
             Ty::Bool => (x != 0.0).into(),
-            Ty::Int | Ty::Status => x.trunc(),
+            Ty::Int | Ty::Status => (x as i32).into(),
         }
+    }
+
+    /// What the entries of a failed system hold.
+    pub fn failed(self) -> f64 {
+        if self.is_real() { f64::NAN } else { 0.0 }
     }
 
     /// x·y + z, rounded once to this type.
@@ -77,6 +82,7 @@ pub enum Failure {
     NotFinite,
     Breakdown,
     NotConverged,
+    OutOfRange,
 }
 
 /// An operation on one scalar. The names and meanings are those of Rust's `f64`, unless they are given.
@@ -190,10 +196,13 @@ pub enum Binary {
 }
 
 impl Binary {
-    /// The value, before rounding to the result's type.
-    pub fn apply(self, x: f64, y: f64) -> f64 {
+    /// The value for operands of type `ty`, before rounding to the result's type.
+    pub fn apply(self, ty: Ty, x: f64, y: f64) -> f64 {
         let pick = |left: bool| if left { x } else { y };
         match self {
+            Binary::Add if ty == Ty::Int => (x as i32).wrapping_add(y as i32).into(),
+            Binary::Sub if ty == Ty::Int => (x as i32).wrapping_sub(y as i32).into(),
+            Binary::Mul if ty == Ty::Int => (x as i32).wrapping_mul(y as i32).into(),
             Binary::Add => x + y,
             Binary::Sub => x - y,
             Binary::Mul => x * y,
@@ -215,6 +224,11 @@ impl Binary {
         }
     }
 
+    /// Whether it can overflow on integers, and then wraps.
+    pub fn wraps(self, ty: Ty) -> bool {
+        ty == Ty::Int && matches!(self, Binary::Add | Binary::Sub | Binary::Mul)
+    }
+
     /// Whether the result is a mask, whatever the operands are.
     pub fn compares(self) -> bool {
         matches!(self, Binary::Lt | Binary::Le | Binary::Gt | Binary::Ge | Binary::Eq | Binary::Ne)
@@ -229,8 +243,8 @@ impl Binary {
     pub fn identity(self, ty: Ty) -> f64 {
         match self {
             Binary::Mul | Binary::And => 1.0,
-            Binary::Max if ty.is_real() => f64::NEG_INFINITY,
-            Binary::Min => f64::INFINITY,
+            Binary::Max if ty != Ty::Status => ty.round(f64::NEG_INFINITY),
+            Binary::Min => ty.round(f64::INFINITY),
             _ => 0.0,
         }
     }

@@ -29,6 +29,7 @@ impl Stmt {
             | Stmt::Fold { value, .. }
             | Stmt::Store { value, .. }
             | Stmt::AsIndex { value, .. }
+            | Stmt::Fetch { position: value, .. }
             | Stmt::ArgMax { value, .. }
             | Stmt::PivotRank { value, .. } => Some(value),
             _ => None,

@@ -228,6 +228,14 @@ pub enum Stmt {
         value: Expr,
         most: usize,
     },
+    /// Declares `var` as the element `at + position·stride` of an input, for a `position` that the data gives.
+    Fetch {
+        var: Var,
+        buffer: usize,
+        at: Index,
+        position: Expr,
+        stride: Index,
+    },
     /// Runs `then` if no index of `tests` is negative, and `otherwise` if one is.
     If {
         tests: Vec<Index>,

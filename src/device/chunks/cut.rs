@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use smallvec::smallvec;
+use smallvec::{SmallVec, smallvec};
 
 use super::subbatch::{Part, Subbatch};
 use crate::graph::{Bodies, Data, Extent, Home, Leaf, LoopId, Node, Op, Payload, Type, fold};
@@ -122,11 +122,22 @@ fn of_loop(tuple: &Node, result: &[Extent], ranges: &[Range<usize>]) -> Subbatch
 
 /// The subbatch of each operand that a subbatch of the node is made from.
 fn needs(node: &Arc<Node>, subbatch: &Subbatch) -> Vec<(Arc<Node>, Subbatch)> {
-    let of = |operand: &Arc<Node>| {
+    let of = |(position, operand): (usize, &Arc<Node>)| {
         let mut ranges = subbatch.0.clone();
         match node.op {
             Op::InsertBatchAxis(axis) => drop(ranges.remove(axis)),
             Op::RowsToBatch => drop(ranges.pop()),
+            Op::MoveBatchAxis { from, to } => {
+                let range = ranges.remove(to);
+                ranges.insert(from, range);
+            }
+            Op::Stack => ranges = broadcast_from(&operand.ty.batch, node, &ranges[..ranges.len() - 1]),
+            // An index may pick any system of its table.
+            Op::Take if position == 0 => {
+                let (len, outer) = operand.ty.batch.split_last().expect("a table has an axis");
+                ranges = broadcast_from(outer, node, &ranges);
+                ranges.push(0..len.typical());
+            }
             Op::AtStep { .. } => ranges.extend(operand.ty.batch.last().map(|steps| 0..steps.typical())),
             Op::Final { .. } => ranges = of_loop(operand, &node.ty.batch, &ranges).0,
             Op::Stacked { .. } => {
@@ -137,18 +148,20 @@ fn needs(node: &Arc<Node>, subbatch: &Subbatch) -> Vec<(Arc<Node>, Subbatch)> {
             Op::SliceBatch { axis, start, .. } => {
                 ranges[axis] = ranges[axis].start + start.typical()..ranges[axis].end + start.typical();
             }
-            Op::ReduceBatch { .. } => unreachable!("sums over the batch are taken before any cut"),
-            _ => {
-                let axes = ranges.iter().zip(&node.ty.batch).skip(ranges.len() - operand.ty.batch.len());
-                let kept = |((range, extent), own): ((&_, _), _)| {
-                    if extent == own { Clone::clone(range) } else { 0..1 }
-                };
-                ranges = axes.zip(&operand.ty.batch).map(kept).collect();
+            Op::ReduceBatch { .. } | Op::Scatter { .. } | Op::ReshapeBatch(_) => {
+                unreachable!("{:?} is taken before any cut", node.op)
             }
+            _ => ranges = broadcast_from(&operand.ty.batch, node, &ranges),
         }
         (operand.clone(), Subbatch(ranges))
     };
-    node.operands.iter().map(of).collect()
+    node.operands.iter().enumerate().map(of).collect()
+}
+
+/// The ranges of a batch that broadcasts to these `ranges` of a node's first axes.
+fn broadcast_from(batch: &[Extent], node: &Node, ranges: &[Range<usize>]) -> SmallVec<[Range<usize>; 2]> {
+    let axes = ranges.iter().zip(&node.ty.batch).skip(ranges.len() - batch.len());
+    axes.zip(batch).map(|((range, extent), own)| if extent == own { range.clone() } else { 0..1 }).collect()
 }
 
 /// The subbatch of a node, each of whose axes is either cut already or whole.

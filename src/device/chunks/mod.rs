@@ -65,7 +65,7 @@ impl Chunked<'_> {
         let mut outputs = outputs.to_vec();
         let mut places: Vec<_> = regions.iter_mut().zip(&mut codes).collect();
         while !outputs.is_empty() {
-            let Round { ready, sums, loops } = Round::of(&outputs)?;
+            let Round { ready, sums, reshapes, loops } = Round::of(&outputs)?;
             let (now, later): (Vec<_>, Vec<_>) =
                 outputs.into_iter().zip(places).zip(ready).partition(|(_, ready)| *ready);
             let mut totals: Vec<_> = sums.iter().map(|sum| Total::zero(sum)).collect::<Result<_>>()?;
@@ -76,6 +76,10 @@ impl Chunked<'_> {
             let mut known = FxHashMap::default();
             for (sum, total) in sums.iter().zip(totals) {
                 known.insert(Arc::as_ptr(sum), vec![total.rounded(sum)?.into_node(sum)?]);
+            }
+            for reshape in &reshapes {
+                let kept = self.keep(&reshape.operands)?.remove(0);
+                known.insert(Arc::as_ptr(reshape), vec![kept.into_node(reshape)?]);
             }
             for tuple in &loops {
                 known.insert(Arc::as_ptr(tuple), steps::step_through(tuple, |nodes| self.keep(nodes))?);

@@ -12,8 +12,10 @@ use crate::graph::{Node, Op, Type, fold, unkeyed};
 pub(super) struct Round {
     /// For each output, whether it waits for nothing.
     pub ready: Vec<bool>,
-    /// The sums over the batch that wait for nothing.
+    /// The folds over the batch and the scatters that wait for nothing.
     pub sums: Vec<Arc<Node>>,
+    /// The reshapes of the batch that wait for nothing. A subbatch of one is no subbatch of its operand.
+    pub reshapes: Vec<Arc<Node>>,
     /// The loops that wait for nothing, and in whose bodies systems may meet.
     pub loops: Vec<Arc<Node>>,
 }
@@ -26,25 +28,30 @@ struct Waits {
     for_states: SmallVec<[u64; 2]>,
 }
 
-/// What a run of sums is taken of, and the axes that it folds, in their order.
-pub(super) fn summed(mut node: &Arc<Node>) -> (Arc<Node>, Vec<usize>) {
-    let mut axes = Vec::new();
-    while let Op::ReduceBatch { axis, .. } = node.op {
-        axes.insert(0, axis);
-        node = &node.operands[0];
+/// What a scatter or a run of like folds is taken of, and those operations, in their order.
+pub(super) fn summed(mut node: &Arc<Node>) -> (Vec<Arc<Node>>, Vec<Op>) {
+    let (mut folds, outermost) = (vec![node.op.clone()], node.op.fold());
+    while let (Op::ReduceBatch { .. }, [operand]) = (&node.op, &node.operands[..])
+        && matches!(operand.op, Op::ReduceBatch { op, .. } if Some(op) == outermost)
+    {
+        folds.insert(0, operand.op.clone());
+        node = operand;
     }
-    (node.clone(), axes)
+    (node.operands.to_vec(), folds)
 }
 
 impl Round {
     pub fn of(outputs: &[Arc<Node>]) -> Result<Round> {
         let (mut round, mut coupled) = (Round::default(), FxHashSet::default());
         let needs = |node: &Arc<Node>, (): &()| match node.op {
-            Op::ReduceBatch { .. } => unkeyed(&[summed(node).0]),
+            Op::ReduceBatch { .. } => unkeyed(&summed(node).0),
             _ => unkeyed(&node.operands),
         };
         let waits = fold(unkeyed(outputs), needs, |node, (), operands: Vec<Waits>| {
             let for_the_batch = operands.iter().any(|operand| operand.for_the_batch);
+            if node.op == Op::Take {
+                coupled.extend(operands[0].for_states.iter().copied());
+            }
             let mut for_states: SmallVec<_> = operands
                 .into_iter()
                 .flat_map(|waits| waits.for_states)
@@ -56,7 +63,8 @@ impl Round {
                     let has_one_batch = Type::broadcast(node.operands.iter().map(|x| &x.ty)).is_some();
                     (coupled.contains(&own.id) || !has_one_batch).then_some(&mut round.loops)
                 }
-                Op::ReduceBatch { .. } => Some(&mut round.sums),
+                Op::ReduceBatch { .. } | Op::Scatter { .. } => Some(&mut round.sums),
+                Op::ReshapeBatch(_) => Some(&mut round.reshapes),
                 _ => None,
             };
             for_states.sort_unstable();

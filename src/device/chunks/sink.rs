@@ -3,11 +3,11 @@
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
-use smallvec::smallvec;
+use smallvec::{SmallVec, smallvec};
 
 use super::subbatch::Subbatch;
 use crate::Result;
-use crate::graph::{Binary, Data, Node, Op, Ty};
+use crate::graph::{Data, Node, Op, Ty};
 use crate::runtime::host::{Block, Pool, out_of_memory};
 
 /// A failure code for each system, unless none has failed.
@@ -33,10 +33,10 @@ pub(super) struct Total {
 /// One value that a pass over a batch gives.
 pub(super) struct Sink<'a> {
     /// What the chunks are subbatches of.
-    pub source: Arc<Node>,
-    /// The value: the source, with `axes` folded away one after another.
+    pub sources: Vec<Arc<Node>>,
+    /// The value: the sources, under each of the `folds` in turn.
     pub value: Arc<Node>,
-    axes: Vec<usize>,
+    folds: Vec<Op>,
     entries: Entries<'a>,
     codes: &'a mut Codes,
 }
@@ -92,7 +92,9 @@ impl Kept {
 
 impl Total {
     pub fn zero(sum: &Node) -> Result<Total> {
-        Ok(Total { entries: zeros(sum.ty.bytes().eval(&[]) as usize / sum.ty.core.ty.bytes())?, codes: None })
+        let mut entries = zeros(sum.ty.bytes().eval(&[]) as usize / sum.ty.core.ty.bytes())?;
+        entries.fill(sum.op.fold().expect("a total is of a fold").identity(sum.ty.core.ty));
+        Ok(Total { entries, codes: None })
     }
 
     pub fn rounded(self, sum: &Node) -> Result<Kept> {
@@ -100,6 +102,7 @@ impl Total {
         for (bytes, entry) in kept.block.bytes_mut().chunks_mut(sum.ty.core.ty.bytes()).zip(self.entries) {
             match sum.ty.core.ty {
                 Ty::F32 => bytes.write_copy_of_slice(&(entry as f32).to_ne_bytes()),
+                Ty::Int => bytes.write_copy_of_slice(&(entry as i32).to_ne_bytes()),
                 _ => bytes.write_copy_of_slice(&entry.to_ne_bytes()),
             };
         }
@@ -109,19 +112,24 @@ impl Total {
 
 impl<'a> Sink<'a> {
     pub fn copy(value: Arc<Node>, region: &'a mut [MaybeUninit<u8>], codes: &'a mut Codes) -> Sink<'a> {
-        Sink { source: value.clone(), value, axes: Vec::new(), entries: Entries::Copied(region), codes }
+        Sink {
+            sources: vec![value.clone()],
+            value,
+            folds: Vec::new(),
+            entries: Entries::Copied(region),
+            codes,
+        }
     }
 
     pub fn sum(value: &Arc<Node>, total: &'a mut Total) -> Sink<'a> {
-        let ((source, axes), entries) = (super::round::summed(value), Entries::Added(&mut total.entries));
-        Sink { source, value: value.clone(), axes, entries, codes: &mut total.codes }
+        let ((sources, folds), entries) = (super::round::summed(value), Entries::Added(&mut total.entries));
+        Sink { sources, value: value.clone(), folds, entries, codes: &mut total.codes }
     }
 
-    /// A chunk's share of the value, given its subbatch of the source.
-    pub fn share(&self, source: Arc<Node>) -> Result<Arc<Node>> {
-        self.axes.iter().try_fold(source, |node, &axis| {
-            Node::new(Op::ReduceBatch { op: Binary::Add, axis }, smallvec![node]).map(Arc::new)
-        })
+    /// A chunk's share of the value, given its subbatch of the sources.
+    pub fn share(&self, sources: SmallVec<[Arc<Node>; 2]>) -> Result<Arc<Node>> {
+        let fold = |operands, op: &Op| Ok(smallvec![Arc::new(Node::new(op.clone(), operands)?)]);
+        self.folds.iter().try_fold(sources, fold).map(|mut folded| folded.remove(0))
     }
 
     /// Takes in the share of a subbatch whose systems follow each other in row-major order.
@@ -133,21 +141,25 @@ impl<'a> Sink<'a> {
         read: Read,
     ) -> Result<()> {
         let (ty, mut subbatch) = (&self.value.ty, subbatch.clone());
-        self.axes.iter().for_each(|axis| _ = subbatch.0.remove(*axis));
+        for fold in &self.folds {
+            match *fold {
+                Op::ReduceBatch { axis, .. } => drop(subbatch.0.remove(axis)),
+                _ => subbatch.0.last_mut().into_iter().for_each(|positions| *positions = 0..0),
+            }
+        }
         let system = subbatch.first(&ty.batch);
         let first = system * ty.core.stored();
         match &mut self.entries {
             Entries::Copied(region) => read(share, &mut region[first * ty.core.ty.bytes()..][..share.len()])?,
             Entries::Added(totals) => with_bytes(share, read, |bytes| {
-                let totals = totals[first..].iter_mut();
-                match ty.core.ty {
-                    Ty::F32 => totals
-                        .zip(bytes.as_chunks().0)
-                        .for_each(|(total, entry)| *total += f64::from(f32::from_ne_bytes(*entry))),
-                    _ => totals
-                        .zip(bytes.as_chunks().0)
-                        .for_each(|(total, entry)| *total += f64::from_ne_bytes(*entry)),
-                }
+                let (ty, op) = (ty.core.ty, self.value.op.fold().expect("a total is of a fold"));
+                let decode = |bytes: &[u8]| match ty {
+                    Ty::F64 => f64::from_ne_bytes(bytes.as_chunks().0[0]),
+                    Ty::F32 => f32::from_ne_bytes(bytes.as_chunks().0[0]).into(),
+                    _ => i32::from_ne_bytes(bytes.as_chunks().0[0]).into(),
+                };
+                let pairs = totals[first..].iter_mut().zip(bytes.chunks(ty.bytes()));
+                pairs.for_each(|(total, entry)| *total = op.apply(ty, *total, decode(entry)));
                 Ok(())
             })?,
         }

@@ -41,7 +41,7 @@ struct Pipeline<'a> {
     launched: Option<Launched>,
 }
 
-/// Subbatchs that are still to come: `subbatch`, in steps of `len` along `axis`.
+/// Subbatches that are still to come: `subbatch`, in steps of `len` along `axis`.
 struct Rest {
     subbatch: Subbatch,
     axis: usize,
@@ -70,8 +70,8 @@ impl Iterator for Rest {
 impl Chunked<'_> {
     /// Fills the sinks, with one pass for each batch among them.
     pub(super) fn stream(&self, mut sinks: Vec<Sink>) -> Result<()> {
-        while let Some(batch) = sinks.first().map(|sink| sink.source.ty.batch.clone()) {
-            let sinks = sinks.extract_if(.., |sink| sink.source.ty.batch == batch).collect();
+        while let Some(batch) = sinks.first().map(|sink| sink.sources[0].ty.batch.clone()) {
+            let sinks = sinks.extract_if(.., |sink| sink.sources[0].ty.batch == batch).collect();
             let backend = &*self.device.shared.backend;
             Pipeline { chunked: self, backend, sinks, loaded: None, launched: None }
                 .run(Subbatch::whole(&batch))?;
@@ -106,10 +106,14 @@ impl Pipeline<'_> {
 
     fn plan(&self, cutter: &mut Cutter, subbatch: Subbatch) -> Result<Chunk> {
         let device = self.chunked.device;
-        let sources: Vec<_> = self.sinks.iter().map(|sink| sink.source.clone()).collect();
+        let sources: Vec<_> = self.sinks.iter().flat_map(|sink| sink.sources.clone()).collect();
         let cut = cutter.cut(&sources, &subbatch)?;
-        let shares: Vec<_> =
-            self.sinks.iter().zip(cut.roots).map(|(sink, root)| sink.share(root)).collect::<Result<_>>()?;
+        let mut roots = cut.roots.into_iter();
+        let shares: Vec<_> = self
+            .sinks
+            .iter()
+            .map(|sink| sink.share(roots.by_ref().take(sink.sources.len()).collect()))
+            .collect::<Result<_>>()?;
         let (blueprint, bindings) = device.prepare(&shares)?;
         blueprint
             .check_sizes(&bindings.extents, shares.iter().map(|share| share.ty.bytes().eval(&[]) as usize))?;

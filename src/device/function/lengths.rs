@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use crate::device::outputs::Nodes;
-use crate::graph::{Batching, Extent, Loop, LoopId, Node, Op, Payload, Type, fold, unkeyed};
+use crate::graph::{Batching, Extent, Loop, LoopId, Node, Op, Payload, SHORT_AXIS, Type, fold, unkeyed};
 use crate::{Error, ErrorKind, Result};
 
 /// The length of one axis.
@@ -72,6 +72,8 @@ struct Unifier {
     repeated: Vec<Axis>,
     /// Axes that a fold takes away.
     folded: Vec<Axis>,
+    /// The lengths that scatters give. Each is a plain number, which may have been taken from a placeholder.
+    targets: Vec<usize>,
 }
 
 fn fixed(extent: &Extent) -> Axis {
@@ -106,6 +108,11 @@ impl Unifier {
         result
     }
 
+    fn broadcast_or_fixed(&mut self, batch: &[Extent], operands: &[Axes]) -> Axes {
+        let found = self.broadcast(batch, operands).into_iter();
+        found.zip(batch).map(|(axis, extent)| axis.unwrap_or(fixed(extent))).collect()
+    }
+
     fn state(&mut self, member: (LoopId, usize), batch: &[Extent]) -> Axes {
         let fresh: Axes = batch.iter().map(|extent| self.fresh(extent)).collect();
         self.states.entry(member).or_insert(fresh).clone()
@@ -136,6 +143,25 @@ impl Unifier {
                 first[axis] = fixed(&batch[axis]);
             }
             Op::ReduceBatch { axis, .. } => self.folded.push(first.remove(axis)),
+            Op::MoveBatchAxis { from, to } => {
+                let axis = first.remove(from);
+                first.insert(to, axis);
+            }
+            Op::Take => {
+                first.pop();
+                first = self.broadcast_or_fixed(batch, &[first, axes[1].clone()]);
+            }
+            Op::Stack | Op::Scatter { .. } => {
+                let is_stack = node.op == Op::Stack;
+                let (last, outer) = batch.split_last().expect("it makes an axis");
+                first =
+                    self.broadcast_or_fixed(if is_stack { outer } else { &node.operands[0].ty.batch }, &axes);
+                if !is_stack {
+                    self.folded.extend(first.pop());
+                    self.targets.push(last.typical());
+                }
+                first.push(fixed(last));
+            }
             Op::State { id, index, .. } => return both(self.state((id, index), batch)),
             Op::AtStep { id } => {
                 let time = first.pop().expect("a series has an axis of time");
@@ -176,12 +202,7 @@ impl Unifier {
                 });
             }
             _ if node.op.describe().batching == Batching::Own => {
-                let found = self.broadcast(batch, &axes);
-                first = found
-                    .into_iter()
-                    .zip(batch)
-                    .map(|(axis, extent)| axis.unwrap_or(fixed(extent)))
-                    .collect();
+                first = self.broadcast_or_fixed(batch, &axes)
             }
             _ => {
                 axes.iter().flatten().for_each(|axis| self.fix(*axis));
@@ -217,6 +238,7 @@ impl Lengths {
             steps: FxHashMap::default(),
             repeated: Vec::new(),
             folded: Vec::new(),
+            targets: Vec::new(),
         };
         let mut firsts: Vec<Axis> = Vec::new();
         for node in placeholders {
@@ -248,6 +270,9 @@ impl Lengths {
         let outputs = fold(unkeyed(outputs), |node, ()| unkeyed(&node.operands), enter)?;
         unifier.settle_repeats(&firsts);
 
+        let targets = std::mem::take(&mut unifier.targets);
+        firsts.iter().filter(|first| targets.contains(&first.len)).for_each(|first| unifier.fix(*first));
+
         let Unifier { variables, entries, .. } = unifier;
         firsts.retain(|first| !variables.equiv(first.variable, FIXED));
         let mut taken = FxHashSet::default();
@@ -261,11 +286,17 @@ impl Lengths {
             let [batch, held] = [batch, held].map(|axes| axes.into_iter().map(&mut side).collect());
             Entry { node, operands, batch, held }
         };
-        let entries = entries.into_iter().map(settled).collect();
+        let entries: Vec<Entry<Side>> = entries.into_iter().map(settled).collect();
         let given: Vec<usize> = firsts.iter().map(|first| first.len).collect();
-        let mark =
-            |len: &usize| (*len.max(&2)..).find(|mark| taken.insert(*mark)).expect("few numbers are taken");
-        Ok(Lengths { entries, outputs, marks: given.iter().map(mark).collect(), given })
+        let mark = |(which, len): (usize, &usize)| {
+            // `capture` would fix a short length that comes last in a batch.
+            let is_last =
+                |entry: &Entry<Side>| matches!(entry.batch[..], [_, .., Side::Varies(own)] if own == which);
+            let least = if entries.iter().any(is_last) { SHORT_AXIS + 1 } else { 2 };
+            (least.max(*len)..).find(|mark| taken.insert(*mark)).expect("few numbers are taken")
+        };
+        let marks = given.iter().enumerate().map(mark).collect();
+        Ok(Lengths { entries, outputs, marks, given })
     }
 
     pub fn of_argument(&self, position: usize) -> &[Side] {

@@ -47,7 +47,7 @@ fn number(node: &Node, diagonal: Option<isize>, reach: &mut usize) -> Option<f64
         (Op::Slice { row, col, .. }, _) => operand(0, diagonal.map(|k| k + *col as isize - *row as isize))?,
         (Op::FromDiagonal(_), _) => operand(0, None)?,
         (Op::Unary(op), _) => op.apply(node.ty.core.ty, operand(0, diagonal)?),
-        (Op::Binary(op), _) => op.apply(operand(0, diagonal)?, operand(1, diagonal)?),
+        (Op::Binary(op), _) => op.apply(node.ty.core.ty, operand(0, diagonal)?, operand(1, diagonal)?),
         _ => return None,
     };
     core.ty.is_real().then(|| core.ty.round(exact))

@@ -36,7 +36,10 @@ impl Facts {
             | Op::Fail
             | Op::Factor(_) => first,
             Op::Broadcast(_) | Op::InsertBatchAxis(_) | Op::SliceBatch { .. } => first,
-            Op::AtStep { .. } | Op::Detach => first,
+            Op::AtStep { .. } | Op::Detach | Op::MoveBatchAxis { .. } | Op::ReshapeBatch(_) | Op::Take => {
+                first
+            }
+            Op::Reshape { .. } => entries(first.entries),
             Op::Assume(structure) => assumed(structure, known(0), core),
             // A principal submatrix.
             Op::Slice { row, col, rows, cols } if (row, rows) == (col, cols) => Facts {

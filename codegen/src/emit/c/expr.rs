@@ -168,6 +168,7 @@ impl Printer<'_> {
         let pick = |x_wins: String| format!("return {};", self.select(x_wins, "x", "y", ty));
         match (op, op.symbol()) {
             (_, Some(symbol)) if op.compares() => self.compare(&x, symbol, &y, ty),
+            (_, Some(symbol)) if op.wraps(ty.ty) => self.wrapping([x, y], symbol, ty),
             (_, Some(symbol)) => format!("({x} {symbol} {y})"),
             (Binary::Max | Binary::Min, _) => {
                 let beats = self.compare("x", if op == Binary::Max { ">" } else { "<" }, "y", ty);
@@ -189,6 +190,17 @@ impl Printer<'_> {
             }
             _ => self.math(&op.name(), ty, &[x, y]),
         }
+    }
+
+    /// Unsigned arithmetic wraps, where signed overflow is undefined. Lanes may be wider than 32 bits.
+    fn wrapping(&self, sides: [String; 2], symbol: &str, ty: Type) -> String {
+        if ty.lanes == 1 {
+            return format!("((int)((unsigned){} {symbol} (unsigned){}))", sides[0], sides[1]);
+        }
+        let [unsigned, signed] = [("unsigned", "u32"), ("int", "i32")]
+            .map(|(scalar, short)| self.vector(scalar, short, 4, ty.lanes));
+        let [x, y] = sides.map(|side| format!("__builtin_convertvector({side}, {unsigned})"));
+        format!("__builtin_convertvector(({signed})({x} {symbol} {y}), {})", self.ty(ty))
     }
 
     /// A vector of scalars, of which a true one is 1.

@@ -184,6 +184,11 @@ impl Printer<'_> {
             (Binary::Max, _) => return pick("max_nan", "x > y || x != x"),
             (Binary::Min, _) => return pick("min_nan", "x < y || x != x"),
             (Binary::OrElse, _) => return pick("or_else", "x != 0"),
+            // Unsigned arithmetic wraps, where signed overflow is undefined.
+            (_, Some(symbol)) if op.wraps(ty) => {
+                let [x, y] = sides.each_ref().map(|side| self.expr(side));
+                return (format!("int(unsigned({x}) {symbol} unsigned({y}))"), Level::Primary);
+            }
             (_, None) => return self.math(&op.name(), ty, sides),
             (Binary::And, _) => ("&&", Level::Logic, [Level::Comparison; 2]),
             (Binary::Or, _) => ("||", Level::Logic, [Level::Comparison; 2]),

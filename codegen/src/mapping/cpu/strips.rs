@@ -122,7 +122,9 @@ fn redirect(block: &mut [Stmt], column: Array, load: &mut dyn FnMut(&Index) -> E
     }
     for stmt in block {
         match stmt {
-            Stmt::Let(_, value) | Stmt::Assign(_, value) => within(value, column, load),
+            Stmt::Let(_, value) | Stmt::Assign(_, value) | Stmt::Fetch { position: value, .. } => {
+                within(value, column, load)
+            }
             Stmt::Fold { value, .. } | Stmt::Store { value, .. } | Stmt::ArgMax { value, .. } => {
                 within(value, column, load)
             }

@@ -4,8 +4,9 @@ use std::slice;
 
 use super::Translator;
 use super::place::Place;
+use crate::Mapping;
 use crate::ir::loops::{Expr, Kind, Stmt, Var};
-use crate::ir::team::{self, Array, Axis};
+use crate::ir::team::{self, Array, Axis, SYSTEM, SYSTEMS};
 use crate::ir::{Binary, Counter, Index, Unary};
 
 /// What the team IR's names stand for in one of the iterations that are translated together.
@@ -115,6 +116,11 @@ impl Translator<'_> {
             team::Stmt::AsIndex { .. } | team::Stmt::PivotRank { .. } => {
                 unreachable!("no CPU schedule asks for it")
             }
+            team::Stmt::Fetch { var, buffer, at, position, stride } => {
+                let entries =
+                    self.fetch(*buffer, it.index(at), self.expr(position, it), stride).widen(self.lanes);
+                it.bind(*var, self.out.var(&self.kernel.vars[var.id], entries));
+            }
             team::Stmt::ArgMax { var, axis, value } => {
                 let found = self.arg_max(axis, value, it);
                 it.bind(*var, found);
@@ -172,7 +178,7 @@ impl Translator<'_> {
             team::Kind::Literal(value) => Expr::literal(expr.ty, *value),
             team::Kind::Constant(position) => Expr::new(expr.ty, 1, Kind::Constant(*position)),
             team::Kind::Var(var) => it.var(*var).get(),
-            team::Kind::Index(index) => self.per_lane(it.index(index), Expr::index),
+            team::Kind::Index(index) => self.per_lane(self.of_lane(it.index(index)), Expr::index),
             team::Kind::Load(array, row, col) => self.load(*array, &it.index(row), &it.index(col)),
             team::Kind::Unary(op, _) => operand(0).unary(*op),
             team::Kind::Binary(op, _) => operand(0).binary(*op, operand(1)),
@@ -182,6 +188,40 @@ impl Translator<'_> {
                 Expr::literal(expr.ty, 1.0).binary(crate::ir::Binary::Div, operand(0))
             }
             team::Kind::Cast(_) => operand(0).cast(expr.ty),
+        }
+    }
+
+    /// With a lane per system, [`SYSTEM`] stands for the first of all the tiles. This is an index for each lane's
+    /// own. Lanes past the end of the batch repeat its last system.
+    fn of_lane(&self, index: Index) -> Index {
+        match self.schedule.mapping {
+            Mapping::Lanes => index
+                .with(SYSTEM, (SYSTEM + self.tile * self.lanes + self.lane).lesser(Index::size(SYSTEMS) - 1)),
+            _ => index,
+        }
+    }
+
+    /// A gather, by one load for each lane unless they all read one run.
+    fn fetch(&mut self, buffer: usize, at: Index, position: Expr, stride: &Index) -> Expr {
+        let (at, positions) = (self.of_lane(at), self.out.var("positions", position));
+        let mut offset = |lane: usize| {
+            let counter = self.out.counter("position");
+            self.out.push(Stmt::DefineFrom(counter, positions.get().lane(lane)));
+            &at + counter * stride
+        };
+        let offsets: Vec<Index> = (0..positions.ty.lanes).map(&mut offset).collect();
+        match &offsets[..] {
+            [at] if at.stride(self.lane) == Some(1) => {
+                self.out.load(buffer, at.with(self.lane, 0), self.lanes)
+            }
+            [at] => self.per_lane(at.clone(), |at| self.out.load(buffer, at, 1)),
+            _ => Expr::pack(
+                offsets
+                    .iter()
+                    .enumerate()
+                    .map(|(l, at)| self.out.load(buffer, at.with(self.lane, l), 1))
+                    .collect(),
+            ),
         }
     }
 

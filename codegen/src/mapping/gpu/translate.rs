@@ -76,6 +76,16 @@ impl Translator<'_> {
             } if self.fetching => self.fetch_entry([(*array, row, col), (*from, i, j)]),
             team::Stmt::Store { array, row, col, value } => self.store(*array, row, col, value),
             team::Stmt::Copy { to, from } => self.move_tile(*to, *from),
+            team::Stmt::Fetch { var, buffer, at, position, stride } => {
+                let (position, counter) = (self.expr(position), self.out.counter("position"));
+                self.out.push(Stmt::DefineFrom(counter, self.or_zero(position)));
+                // Threads past the end of the batch read for its last system.
+                let at =
+                    at.with(team::SYSTEM, Index::from(team::SYSTEM).lesser(Index::size(team::SYSTEMS) - 1));
+                let entry = self.or_zero(self.out.load(*buffer, self.index(&at) + counter * stride, 1));
+                let declared = self.out.var(&self.kernel.vars[var.id], entry);
+                self.bind(*var, declared, false);
+            }
             team::Stmt::Lookup { counter, table, at } => {
                 let entry = self.or_zero(self.out.load(*table, self.index(at), 1));
                 self.out.push(Stmt::DefineFrom(*counter, entry));

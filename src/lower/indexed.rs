@@ -1,0 +1,42 @@
+//! Reads at a position that the data gives. An index that is out of range touches no memory.
+
+use fusemat_codegen::ir::team::Expr;
+use fusemat_codegen::ir::{Builder, Index};
+use rustc_hash::FxHashMap;
+
+use super::Lowering;
+use super::signature::{Offsets, Signature};
+use crate::graph::{Binary, Id, Op, Size, Term};
+
+/// The table of a `Take`, which is read where it lies.
+pub(super) struct Picked {
+    buffer: usize,
+    /// Those of position 0.
+    offsets: Offsets,
+    stride: Index,
+    len: Index,
+}
+
+pub(super) fn tables(signature: &mut Signature, b: &mut Builder) -> FxHashMap<Id, Picked> {
+    let program = &signature.group.program;
+    let picked = |(id, take): (Id, &Term)| {
+        let Op::Input(table) = &program[take.operands[0]].op else { unreachable!("a table is in memory") };
+        let axis = table.ty.batch.len() - 1;
+        let (offsets, stride) = signature.offsets_along(b, table.strided.clone(), axis);
+        let len = signature.size(b, "length", &[Size::of(&table.ty.batch[axis..])]);
+        (id, Picked { buffer: table.slot, offsets, stride, len })
+    };
+    program.terms.iter().enumerate().filter(|(_, term)| term.op == Op::Take).map(picked).collect()
+}
+
+impl Lowering<'_> {
+    pub(super) fn take(&self, b: &mut Builder, id: Id, i: &Index, j: &Index) -> Expr {
+        let (Picked { buffer, offsets, stride, len }, term) = (&self.picked[&id], &self.program[id]);
+        let index = self.scalar(b, term.operands[1]);
+        let index = b.share("index", index);
+        let in_range = index.clone().binary(Binary::Ge, 0.0) & index.clone().lt(Expr::index(len));
+        let in_range = b.share("in_range", in_range);
+        let entry = b.fetch("taken", *buffer, offsets.at(i, j), in_range.clone().select(index, 0.0), stride);
+        in_range.select(entry.get(), term.ty.core.ty.failed())
+    }
+}
