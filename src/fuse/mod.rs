@@ -80,7 +80,15 @@ impl Sequencer<'_> {
                     && body.iter().all(|task| matches!(task, Task::Launch(_)));
                 let (idles, states) = (idles.then(|| mask.bytes()), self.storage.carried(self.program, last));
                 let stacked = self.storage.stacked[&last].clone();
-                Task::Loop(Loop { steps: own.steps, course: own.course, idles, states, stacked, body })
+                Task::Loop(Loop {
+                    at: last,
+                    steps: own.steps,
+                    course: own.course,
+                    idles,
+                    states,
+                    stacked,
+                    body,
+                })
             }
             _ => Task::Launch(Box::new(group::extract(
                 self.program,

@@ -21,6 +21,8 @@ pub struct Launch {
 
 /// A loop whose body is a sequence of steps `S`. With neither state nor series, they are the passes of a blocked factorisation.
 pub struct Loop<S> {
+    /// Its term in the whole program.
+    pub at: Id,
     pub steps: Extent,
     pub course: Course,
     /// The length of its mask, if each kernel reads it and does nothing after the end. The host can then launch

@@ -29,11 +29,16 @@ impl Program {
 
     /// Assignments, in order, for the outputs and for whatever is shared, labelled or long.
     pub fn formulas(&self) -> Vec<String> {
+        self.lines(&|id| self.name(id)).into_iter().map(|(_, line)| line).collect()
+    }
+
+    /// The same with other names, and with the term that each line assigns.
+    pub fn lines(&self, name: &dyn Fn(Id) -> String) -> Vec<(Id, String)> {
         let (uses, mut lines) = (self.uses(), Vec::new());
         let mut spelled: Vec<(String, Binding)> = Vec::new();
         for (id, term) in self.terms.iter().enumerate() {
             if lines.len() == LINES {
-                lines.push(format!("... and {} more operations", self.terms.len() - id));
+                lines.push((id, format!("... and {} more operations", self.terms.len() - id)));
                 break;
             }
             let (text, binding) = self.spell(id, &spelled);
@@ -41,8 +46,8 @@ impl Program {
             let stands_out =
                 term.label.is_some() && !matches!(term.op, Op::Input(_)) || self.outputs.contains(&id);
             if stands_out || text.len() > LINE || (uses[id] > 1 && !trivial) {
-                lines.push(format!("{} = {text}", self.name(id)));
-                spelled.push((self.name(id), Binding::Atom));
+                lines.push((id, format!("{} = {text}", name(id))));
+                spelled.push((name(id), Binding::Atom));
             } else {
                 spelled.push((text, binding));
             }

@@ -1,9 +1,10 @@
 //! Expressions as the planner sees them: a list of terms, each after its operands.
 
+use std::hash::BuildHasher;
 use std::ops::Index;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use super::{Binary, Core, Op, Routine, Ty, Type, Unary, cost};
@@ -56,6 +57,16 @@ impl Program {
             }
         }
         uses
+    }
+
+    /// For each term, a hash of all that it is made of, which is the same in any program.
+    pub fn fingerprints(&self) -> Vec<u64> {
+        let mut all: Vec<u64> = Vec::with_capacity(self.terms.len());
+        for term in &self.terms {
+            let operands: SmallVec<[u64; 3]> = term.operands.iter().map(|operand| all[*operand]).collect();
+            all.push(FxBuildHasher.hash_one((&term.op, operands)));
+        }
+        all
     }
 
     /// Whether any operation passes a test, which lets a pass skip a program that it would not change.
@@ -123,6 +134,11 @@ impl Writer {
             terms.push(Term { op: op.clone(), operands: operands.clone(), ty, label: None });
             terms.len() - 1
         })
+    }
+
+    /// The [fingerprints](Program::fingerprints) of all that has been written.
+    pub fn fingerprints(&self) -> Vec<u64> {
+        self.program.fingerprints()
     }
 
     /// Gives a term a label, unless it has one.

@@ -23,7 +23,10 @@ pub fn bicg<T: Real>(a: &Matrix<T>, b: &Vector<T>, settings: &Settings<T>) -> So
             let beta = ratio(&next_rho, rho);
             let p = z + &beta * p;
             let shadow_p = run.precondition(&shadow_r) + beta * shadow_p;
-            ((x, r, alpha.eq(T::zero())), (p, shadow_r, shadow_p, next_rho))
+            (
+                (x, r, alpha.eq(T::zero())),
+                (p.named("p"), shadow_r.named("shadow r"), shadow_p.named("shadow p"), next_rho.named("rho")),
+            )
         })
     })
 }

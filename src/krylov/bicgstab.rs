@@ -26,7 +26,7 @@ pub fn bicgstab<T: Real>(a: impl Operator<T>, b: &Vector<T>, settings: &Settings
             let next_rho = shadow.dot(&r);
             let beta = ratio(&next_rho, rho) * ratio(&alpha, &omega);
             let p = &r + beta * (p - &omega * v);
-            ((x, r, alpha.eq(T::zero()) | omega.eq(T::zero())), (p, next_rho))
+            ((x, r, alpha.eq(T::zero()) | omega.eq(T::zero())), (p.named("p"), next_rho.named("rho")))
         })
     })
 }

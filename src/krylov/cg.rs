@@ -20,7 +20,7 @@ pub fn cg<T: Real>(a: impl Operator<T>, b: &Vector<T>, settings: &Settings<T>) -
             let z = run.precondition(&r);
             let next_rho = r.dot(&z);
             let p = z + ratio(&next_rho, rho) * p;
-            ((x, r, alpha.eq(T::zero())), (p, next_rho))
+            ((x, r, alpha.eq(T::zero())), (p.named("p"), next_rho.named("rho")))
         })
     })
 }

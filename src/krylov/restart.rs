@@ -53,8 +53,8 @@ impl<T: Real> Run<'_, T> {
             (start, initial, self.steps_left.clone()),
             |((_, r, broken), _, left)| r.dot(r).le(&self.goal) | broken | left.le(T::zero()),
             |(progress, own, left)| {
-                let (progress, own) = step(progress, own);
-                (progress, own, left - T::one())
+                let ((d, r, broken), own) = step(progress, own);
+                ((d.named("d"), r.named("r"), broken.named("broken")), own, (left - T::one()).named("left"))
             },
         );
         (d, broken, steps)
@@ -126,7 +126,9 @@ pub(super) fn solve<T: Real>(
             });
             let x = x + d * (residual * scale);
             let r = residual_of(&x);
-            (x, r.clone(), r.norm(), iterations + &steps, broken & steps.le(T::one()))
+            let (residual, stuck) =
+                (r.norm().named("residual"), (broken & steps.le(T::one())).named("stuck"));
+            (x.named("x"), r.named("r"), residual, (iterations + steps).named("iterations"), stuck)
         },
     );
 

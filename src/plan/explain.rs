@@ -6,20 +6,12 @@ use std::sync::Arc;
 
 use fusemat_codegen::Target;
 
+use super::launched::{Cost, metric};
 use super::{Options, Plan, Schedules, plan};
-use crate::graph::{Facts, Id, Op};
+use crate::graph::{Facts, Id, Op, Size};
 
 /// The most kernels and inputs that are listed.
 const LISTED: usize = 64;
-
-/// A count with a metric prefix.
-pub(super) fn metric(count: u64, unit: &str) -> String {
-    let power = count.checked_ilog10().unwrap_or(0) / 3;
-    match ["", "k", "M", "G", "T", "P", "E"][power as usize] {
-        "" => format!("{count} {unit}"),
-        prefix => format!("{:.2} {prefix}{unit}", count as f64 / 1000f64.powi(power as i32)),
-    }
-}
 
 fn section(f: &mut fmt::Formatter<'_>, title: &str, lines: impl IntoIterator<Item = String>) -> fmt::Result {
     let mut lines = lines.into_iter().peekable();
@@ -30,8 +22,57 @@ fn section(f: &mut fmt::Formatter<'_>, title: &str, lines: impl IntoIterator<Ite
 }
 
 impl Plan {
+    /// Whether it has a loop that may stop early, whose most steps say little of its cost.
+    fn is_open_ended(&self) -> bool {
+        self.blueprint.expanded.loops().any(|(_, own)| own.exits())
+    }
+
+    fn least(&self) -> Cost {
+        self.kernels().iter().fold(Cost::default(), |sum, kernel| sum.plus(kernel.least))
+    }
+
+    pub(super) fn headline(&self) -> String {
+        let device = match self.blueprint.options.target {
+            Target::Cpu { .. } => "the CPU".into(),
+            Target::Cuda { arch } => format!("CUDA sm_{arch}"),
+        };
+        let (count, cost) = (self.kernels().len(), self.least());
+        let caveat =
+            if self.is_open_ended() { ", counting one step of each loop that may stop early" } else { "" };
+        format!(
+            "Plan for {device}: {count} kernel{}, {cost} of memory traffic{caveat}",
+            if count == 1 { "" } else { "s" }
+        )
+    }
+
+    /// A line for each loop that is a sequence of launches, and for each on chip that may stop early.
+    pub(super) fn loop_lines(&self) -> Vec<String> {
+        let program = &self.blueprint.expanded;
+        let launched = self.loops.iter().enumerate().map(|(position, own)| {
+            format!(
+                "Loop {position}, of kernels {} to {}: {}",
+                own.kernels.start,
+                own.kernels.end.saturating_sub(1),
+                own.describe(program)
+            )
+        });
+        let on_chip = self.kernels().iter().enumerate().flat_map(|(position, kernel)| {
+            kernel.program().loops().filter(|(_, own)| own.exits()).map(move |(_, own)| {
+                format!(
+                    "A loop inside kernel {position}: at most {} steps",
+                    Size::of(&[own.steps]).eval(&self.extents)
+                )
+            })
+        });
+        launched.chain(on_chip).take(LISTED).collect()
+    }
+
+    pub(super) fn notes(&self) -> impl Iterator<Item = String> {
+        self.blueprint.rewritten.notes.iter().cloned().chain(self.densified()).chain(self.kept())
+    }
+
     /// What rewriting has gained. The other plan is made only now, so that evaluation never pays for it.
-    fn savings(&self) -> impl Iterator<Item = String> {
+    pub(super) fn savings(&self) -> impl Iterator<Item = String> {
         let options = Options { rewriting: false, ..self.blueprint.options };
         let written = Plan::new(
             Arc::new(plan(&self.blueprint.written, &[], options, &Schedules::new())),
@@ -45,8 +86,9 @@ impl Plan {
                 Ordering::Greater => format!("{what}: none, but {saved} more than the {whole} as written"),
             }
         };
-        let arithmetic = (written.flops(), self.flops(), "arithmetic", "flop");
-        [arithmetic, (written.bytes(), self.bytes(), "memory traffic", "B")].into_iter().map(line)
+        let (before, after) = (written.least(), self.least());
+        let arithmetic = (before.flops, after.flops, "arithmetic", "flop");
+        [arithmetic, (before.bytes, after.bytes, "memory traffic", "B")].into_iter().map(line)
     }
 
     /// A note for each sparse matrix that is written out in full.
@@ -88,17 +130,8 @@ impl Plan {
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (written, rewritten) = (&self.blueprint.written, &self.blueprint.rewritten);
-        let device = match self.blueprint.options.target {
-            Target::Cpu { .. } => "the CPU".into(),
-            Target::Cuda { arch } => format!("CUDA sm_{arch}"),
-        };
         let count = self.kernels().len();
-        let (flops, bytes) = (metric(self.flops(), "flop"), metric(self.bytes(), "B"));
-        writeln!(
-            f,
-            "Plan for {device}: {count} kernel{}, {flops}, {bytes} of memory traffic",
-            if count == 1 { "" } else { "s" }
-        )?;
+        writeln!(f, "{}", self.headline())?;
 
         let inputs = written.terms.iter().enumerate().filter(|(_, term)| matches!(term.op, Op::Input(_)));
         let inputs = inputs.map(|(id, term)| format!("{}: {}", written.name(id), term.ty));
@@ -115,13 +148,13 @@ impl fmt::Display for Plan {
             section(f, "Saved", self.savings())?;
         }
         section(f, "Known of the outputs", self.known_of_outputs())?;
-        section(f, "Notes", rewritten.notes.iter().cloned().chain(self.densified()).chain(self.kept()))?;
+        section(f, "Notes", self.notes())?;
+        section(f, "Loops", self.loop_lines())?;
 
         for (position, kernel) in self.kernels().iter().enumerate().take(LISTED) {
-            let (flops, bytes) = (metric(kernel.flops(), "flop"), metric(kernel.bytes(), "B"));
-            let title = format!("Kernel {position}, {}: {flops}, {bytes}", kernel.name());
+            let title = format!("Kernel {position}, {}: {}", kernel.name(), kernel.least);
             let remarks = [
-                format!("It fuses {} operations, with {}.", kernel.members.len(), kernel.workers()),
+                format!("It fuses {} operations, with {}.", kernel.members.len(), kernel.workers),
                 format!("It ends because {}.", kernel.boundary),
             ];
             let code = kernel.generated().map(|generated| &generated.code);

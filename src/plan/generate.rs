@@ -65,10 +65,10 @@ impl Generator<'_> {
                     let mask = mask.map(|(mask, _)| mask.current);
                     Step::Launch(Launch { kernel, buffers, mask, constants, members, boundary })
                 }
-                Task::Loop(Loop { steps, course, idles, states, stacked, body }) => {
+                Task::Loop(Loop { at, steps, course, idles, states, stacked, body }) => {
                     self.needed.extend(states.iter().map(|state| state.next));
                     let body = self.steps(body, states.get(graph::Loop::MASK).copied().zip(idles.as_ref()));
-                    Step::Loop(Loop { steps, course, idles, states, stacked, body })
+                    Step::Loop(Loop { at, steps, course, idles, states, stacked, body })
                 }
                 Task::Panels(panels) => panels::generate(panels, self.target),
             });

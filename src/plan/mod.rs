@@ -6,6 +6,7 @@
 mod call;
 mod explain;
 mod generate;
+mod launched;
 mod panels;
 mod public;
 mod schedules;

@@ -43,6 +43,7 @@ pub(super) fn generate(panels: Panels, target: Target) -> Step {
     };
     let body = panels.blocked.passes(matrix).into_iter().filter_map(launch).collect();
     Step::Loop(Loop {
+        at: panels.id,
         steps: Extent::Fixed(count),
         course: Course::Forward,
         idles: None,

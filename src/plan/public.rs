@@ -3,10 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Blueprint, Generated, LibraryCall, Step};
+use super::launched::{Cost, Launched};
+use super::{Blueprint, Generated, Launch, LibraryCall, Step};
 use crate::Algorithm;
-use crate::fuse::Boundary;
-use crate::graph::{Id, Op, Program, Size};
+use crate::fuse::{Boundary, BufferId};
+use crate::graph::{Id, Op, Program};
 
 /// How an expression would be computed. It prints as an explanation, and holds none of the data.
 ///
@@ -26,6 +27,7 @@ pub struct Plan {
     pub(super) blueprint: Arc<Blueprint>,
     pub(super) extents: Vec<usize>,
     kernels: Vec<Kernel>,
+    pub(super) loops: Vec<Launched>,
 }
 
 /// One kernel of a [`Plan`], or one call of the precompiled routines that take large matrices on the CPU.
@@ -35,8 +37,15 @@ pub struct Kernel {
     /// The terms of the expanded program that it computes.
     pub(super) members: Vec<Id>,
     pub(super) boundary: Boundary,
-    flops: u64,
-    bytes: u64,
+    pub(super) buffers: Vec<BufferId>,
+    /// The innermost launched loop that it is in.
+    pub(super) within: Option<usize>,
+    /// With every loop at its most steps.
+    most: Cost,
+    /// With one step of each loop that may stop early.
+    pub(super) least: Cost,
+    /// Who does its work, in words that follow "with".
+    pub(super) workers: String,
 }
 
 #[derive(Clone)]
@@ -48,38 +57,54 @@ pub(super) enum Body {
 
 impl Plan {
     pub(crate) fn new(blueprint: Arc<Blueprint>, extents: Vec<usize>) -> Plan {
-        let mut kernels = Vec::new();
-        let mut pending: Vec<(&Step, u64)> = blueprint.steps.iter().rev().map(|step| (step, 1)).collect();
-        while let Some((step, times)) = pending.pop() {
-            match step {
-                Step::Launch(launch) => kernels.push(Kernel {
-                    body: Body::Generated(launch.kernel.clone()),
-                    members: launch.members.clone(),
-                    boundary: launch.boundary,
-                    flops: launch.kernel.total_flops(&extents).saturating_mul(times),
-                    bytes: launch.bytes(&blueprint.buffers, &extents).saturating_mul(times),
-                }),
-                Step::Call(call) => kernels.push(Kernel {
-                    body: Body::Library(call.clone(), call.source()),
-                    members: call.members.clone(),
-                    boundary: call.boundary,
-                    flops: call.flops(&extents).saturating_mul(times),
-                    bytes: call.bytes(&blueprint.buffers, &extents).saturating_mul(times),
-                }),
-                Step::Loop(inner) => {
-                    // The passes of a blocked factorisation have counted all its panels already.
-                    let steps = if inner.states.is_empty() && inner.stacked.is_empty() {
-                        1
-                    } else {
-                        Size::of(&[inner.steps]).eval(&extents)
-                    };
-                    let times = times.saturating_mul(steps as u64);
-                    pending.extend(inner.body.iter().rev().map(|step| (step, times)));
+        let mut plan = Plan { kernels: Vec::new(), loops: Vec::new(), blueprint: blueprint.clone(), extents };
+        plan.list(&blueprint.steps, None, [1, 1]);
+        plan
+    }
+
+    /// Lists steps that are taken at most and at least so many `times`, and gives the least that they cost once.
+    fn list(&mut self, steps: &[Step], within: Option<usize>, times: [u64; 2]) -> Cost {
+        let (blueprint, mut total) = (self.blueprint.clone(), Cost::default());
+        for step in steps {
+            let extents = &self.extents;
+            let (body, members, boundary, buffers, bytes, flops) = match step {
+                Step::Launch(launch @ Launch { kernel, members, boundary, buffers, .. }) => {
+                    let flops = [kernel.total_flops(extents), kernel.least_flops(extents)];
+                    let bytes = launch.bytes(&blueprint.buffers, extents);
+                    (Body::Generated(kernel.clone()), members, *boundary, buffers, bytes, flops)
                 }
-                Step::Release(_) => {}
-            }
+                Step::Call(call) => {
+                    let (body, bytes) =
+                        (Body::Library(call.clone(), call.source()), call.bytes(&blueprint.buffers, extents));
+                    (body, &call.members, call.boundary, &call.buffers, bytes, [call.flops(extents); 2])
+                }
+                Step::Loop(inner) => {
+                    let (position, own) =
+                        (self.loops.len(), Launched::new(inner, within, self.kernels.len(), extents));
+                    let own_times = own.times(&blueprint.expanded);
+                    self.loops.push(own);
+                    let each = self.list(
+                        &inner.body,
+                        Some(position),
+                        [0, 1].map(|k| times[k].saturating_mul(own_times[k])),
+                    );
+                    (self.loops[position].kernels.end, self.loops[position].each) =
+                        (self.kernels.len(), each);
+                    total = total.plus(each.times(own_times[1]));
+                    continue;
+                }
+                Step::Release(_) => continue,
+            };
+            let [most, least] = [0, 1].map(|k| Cost { flops: flops[k], bytes }.times(times[k]));
+            total = total.plus(Cost { flops: flops[1], bytes });
+            let workers = match &body {
+                Body::Generated(generated) => generated.workers(extents),
+                Body::Library(..) => "precompiled routines built on faer".into(),
+            };
+            let (members, buffers) = (members.clone(), buffers.clone());
+            self.kernels.push(Kernel { body, members, boundary, buffers, within, most, least, workers });
         }
-        Plan { kernels, blueprint, extents }
+        total
     }
 
     /// The kernels, in the order in which they run. Those of a loop stand once, and count for its most steps.
@@ -99,12 +124,12 @@ impl Plan {
 
     /// The algorithms' arithmetic for the whole batch, whatever the device.
     pub fn flops(&self) -> u64 {
-        self.kernels.iter().fold(0, |sum, kernel| sum.saturating_add(kernel.flops))
+        self.kernels.iter().fold(0, |sum, kernel| sum.saturating_add(kernel.most.flops))
     }
 
     /// The traffic to and from main memory for the whole batch.
     pub fn bytes(&self) -> u64 {
-        self.kernels.iter().fold(0, |sum, kernel| sum.saturating_add(kernel.bytes))
+        self.kernels.iter().fold(0, |sum, kernel| sum.saturating_add(kernel.most.bytes))
     }
 
     /// The names of the rewrite rules that shaped the plan. They are for reading, and may change.
@@ -136,12 +161,12 @@ impl Kernel {
 
     /// The arithmetic for the whole batch.
     pub fn flops(&self) -> u64 {
-        self.flops
+        self.most.flops
     }
 
     /// The traffic to and from main memory for the whole batch.
     pub fn bytes(&self) -> u64 {
-        self.bytes
+        self.most.bytes
     }
 
     pub(super) fn generated(&self) -> Option<&Arc<Generated>> {
@@ -163,10 +188,12 @@ impl Kernel {
         }
     }
 
-    /// Who does its work, in words that follow "with".
-    pub(super) fn workers(&self) -> String {
-        let mapping = self.generated().map(|generated| generated.code.schedule.mapping.to_string());
-        mapping.unwrap_or("precompiled routines built on faer".into())
+    /// Whether it writes each of its buffers.
+    pub(super) fn writes(&self, position: usize) -> bool {
+        match &self.body {
+            Body::Generated(generated) => generated.code.function.signature.buffers[position].written,
+            Body::Library(call, _) => position + call.group.destinations.len() >= self.buffers.len(),
+        }
     }
 }
 
@@ -180,8 +207,8 @@ impl fmt::Debug for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Kernel")
             .field("name", &self.name())
-            .field("flops", &self.flops)
-            .field("bytes", &self.bytes)
+            .field("flops", &self.most.flops)
+            .field("bytes", &self.most.bytes)
             .finish()
     }
 }

@@ -3,8 +3,8 @@
 use std::iter::once;
 use std::sync::Arc;
 
-use fusemat_codegen::Code;
 use fusemat_codegen::algorithms::blocked::Work;
+use fusemat_codegen::{Code, Mapping};
 use smallvec::SmallVec;
 
 use super::LibraryCall;
@@ -77,6 +77,37 @@ impl Generated {
         // Systems that take turns share the steps of their loop between them.
         let takes_turns = self.group.program.loops().any(|(_, own)| own.course == Course::Turns);
         each.saturating_mul(if takes_turns { 1 } else { Size::of(&self.group.batch).eval(extents) as u64 })
+    }
+
+    /// The same with one step of each loop that may stop early.
+    pub fn least_flops(&self, extents: &[usize]) -> u64 {
+        let program = &self.group.program;
+        if !program.loops().any(|(_, own)| own.exits()) {
+            return self.total_flops(extents);
+        }
+        let (scopes, systems) = (program.scopes(), Size::of(&self.group.batch));
+        let of_term = |id: Id| {
+            let counted = scopes.around(id).map(|at| program.loop_at(at).0).filter(|own| !own.exits());
+            program.flops(id).saturating_mul(
+                counted.fold(systems.clone(), |times, own| times * own.steps).eval(extents) as u64,
+            )
+        };
+        (0..program.terms.len()).map(of_term).fold(0, u64::saturating_add)
+    }
+
+    /// Who does its work, in words that follow "with".
+    pub fn workers(&self, extents: &[usize]) -> String {
+        let Code { launch, schedule, .. } = &self.code;
+        let teams = launch.parts.map_or(1, |position| self.arguments(extents, &[])[position]);
+        let bound = if self.by_panel.is_some() { "up to " } else { "" };
+        match (schedule.mapping, launch.threads / launch.systems) {
+            (Mapping::Within, _) if teams > 1 => format!("{teams} tasks per system, and SIMD within each"),
+            (Mapping::Lanes | Mapping::Within, _) => schedule.mapping.to_string(),
+            (_, threads) if teams > 1 => format!("{bound}{teams} blocks of {threads} threads per system"),
+            (_, threads) if launch.systems == 1 => format!("a block of {threads} threads per system"),
+            (_, 1) => "a thread per system".into(),
+            (_, lanes) => format!("{lanes} lanes per system"),
+        }
     }
 
     /// The values of its integer arguments, at these steps of the loops around it, outermost first.

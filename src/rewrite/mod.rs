@@ -39,6 +39,8 @@ pub struct Applied {
     pub rule: &'static str,
     /// The identity, and the fact that allowed it.
     pub because: String,
+    /// The fingerprints of the terms that it made, where those are known.
+    pub sites: Vec<u64>,
 }
 
 /// A program with the same outputs, in the same order, at no greater cost.
@@ -80,17 +82,26 @@ pub fn rewrite(program: &Program) -> Rewritten {
     // No segment comes out dearer, but two may decide differently about what they could share.
     if after < before {
         let because = "the cheapest order of a long chain, by dynamic programming".into();
-        result.applied.extend(ordered.map(|_| Applied { rule: LONG_CHAIN, because }));
-        for (_, rule) in RULES.iter().enumerate().filter(|(bit, _)| outcome.rules >> bit & 1 == 1) {
-            if rule.name != READING && result.applied.iter().all(|applied| applied.rule != rule.name) {
-                result.applied.push(Applied { rule: rule.name, because: rule.statement() });
+        result.applied.extend(ordered.map(|_| Applied { rule: LONG_CHAIN, because, sites: Vec::new() }));
+        for (bit, rule) in RULES.iter().enumerate().filter(|(_, rule)| rule.name != READING) {
+            let sites =
+                outcome.rules.iter().filter(|(_, rules)| rules >> bit & 1 == 1).map(|(site, _)| *site);
+            match (
+                sites.collect::<Vec<_>>(),
+                result.applied.iter_mut().find(|applied| applied.rule == rule.name),
+            ) {
+                (sites, _) if sites.is_empty() => {}
+                (sites, Some(applied)) => applied.sites.extend(sites),
+                (sites, None) => {
+                    result.applied.push(Applied { rule: rule.name, because: rule.statement(), sites })
+                }
             }
         }
         result.program = outcome.program;
     }
     if let Some(shared) = sharing::share_with_transposes(&result.program) {
         let because = "one LU serves A and A', with pivots that do not depend on how either is scaled".into();
-        result.applied.push(Applied { rule: SHARED_LU, because });
+        result.applied.push(Applied { rule: SHARED_LU, because, sites: Vec::new() });
         result.program = shared;
     }
     if outcome.cut_short > 0 {

@@ -35,7 +35,8 @@ pub struct Outcome {
     pub program: Program,
     /// What has been proved of each output.
     pub facts: Vec<Facts>,
-    pub rules: RuleSet,
+    /// The rules that shaped some terms, each known by its fingerprint.
+    pub rules: Vec<(u64, RuleSet)>,
     /// How many segments ended their search at a limit.
     pub cut_short: usize,
 }
@@ -50,7 +51,9 @@ pub fn rewrite(program: &Program, scale: &Scale) -> Outcome {
     }
     let outputs = program.outputs.iter().map(|id| pass.copy(*id)).collect();
     let facts = program.outputs.iter().map(|id| pass.known[*id].facts).collect();
-    Outcome { program: pass.writer.finish(outputs), facts, rules: pass.rules, cut_short: pass.cut_short }
+    let fingerprints = pass.writer.fingerprints();
+    let rules = pass.rules.iter().map(|(id, rules)| (id.map_or(0, |id| fingerprints[id]), *rules)).collect();
+    Outcome { program: pass.writer.finish(outputs), facts, rules, cut_short: pass.cut_short }
 }
 
 struct Pass<'a> {
@@ -65,7 +68,7 @@ struct Pass<'a> {
     read_by_entry: Vec<bool>,
     writer: Writer,
     new: Vec<Option<Id>>,
-    rules: RuleSet,
+    rules: Vec<(Option<Id>, RuleSet)>,
     cut_short: usize,
 }
 
@@ -105,7 +108,7 @@ impl<'a> Pass<'a> {
             read_by_entry,
             writer: Writer::default(),
             new,
-            rules: 0,
+            rules: Vec::new(),
             cut_short: 0,
         }
     }
@@ -237,7 +240,7 @@ impl<'a> Pass<'a> {
                 Head::Whole => Some(operands[0]),
                 _ => node.executed().map(|op| self.writer.add(op.clone(), &operands)),
             };
-            self.rules |= history.origin(node);
+            self.rules.push((new[class], history.origin(node)));
         }
         for (id, _) in &imported.written {
             new[of_term(id)].into_iter().for_each(|new| self.writer.label(new, &self.program[*id].label));
@@ -248,7 +251,7 @@ impl<'a> Pass<'a> {
             let Some(node) = chosen(position(finding.class)) else { continue };
             let replaced = finding.replaced.as_ref().map(|replaced| canonical(graph, replaced));
             if replaced.is_none_or(|replaced| replaced != *node && is_written.contains(&replaced)) {
-                self.rules |= finding.rules;
+                self.rules.push((new[position(finding.class)], finding.rules));
             }
         }
     }

@@ -1,10 +1,8 @@
 //! What the pictures show: boxes of text, and the arrows between them.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use std::ops::Range;
 
 use crate::graph::{Id, Op, Program};
-use crate::plan::Plan;
-use crate::plan::explain::metric;
 
 /// The most operations or kernels in a picture. Nobody could read more.
 pub(super) const DRAWN: usize = 256;
@@ -14,6 +12,8 @@ pub(super) enum Role {
     Input,
     Operation,
     Output,
+    /// A member of the state of a loop of kernels.
+    State,
     Kernel(usize),
 }
 
@@ -21,64 +21,41 @@ pub(super) struct Node {
     pub role: Role,
     pub title: String,
     pub detail: String,
-    /// The nodes that it reads, which all stand before it.
+    /// The nodes that it reads. Only a state reads a later one.
     pub sources: Vec<usize>,
+    /// The change that rewriting made of it, or made it by.
+    pub change: Option<usize>,
 }
 
+/// A loop around some nodes.
+pub(super) struct Frame {
+    pub title: String,
+    pub nodes: Range<usize>,
+}
+
+#[derive(Default)]
 pub(super) struct Diagram {
     pub nodes: Vec<Node>,
+    /// Outer ones first.
+    pub frames: Vec<Frame>,
     /// How many later operations or kernels are left out.
     pub omitted: usize,
 }
 
 impl Diagram {
-    /// A node for each operation.
-    pub fn of_program(program: &Program) -> Diagram {
-        let nodes =
-            (0..program.terms.len().min(DRAWN)).map(|id| node(program, id, program[id].operands.to_vec()));
-        Diagram { nodes: nodes.collect(), omitted: program.terms.len().saturating_sub(DRAWN) }
-    }
-
-    /// A node for each kernel, with arrows for what passes through memory.
-    pub fn of_kernels(plan: &Plan) -> Diagram {
-        let program = &plan.blueprint.expanded;
-        let mut nodes = Vec::new();
-        let mut homes: FxHashMap<Id, usize> = FxHashMap::default();
-        for (position, kernel) in plan.kernels().iter().enumerate().take(DRAWN) {
-            let is_input = |id: &Id| matches!(program[*id].op, Op::Input(_));
-            let computed: FxHashSet<Id> = kernel.members.iter().copied().filter(|id| !is_input(id)).collect();
-            let used = kernel.members.iter().flat_map(|id| program[*id].operands.iter().chain([id]));
-            let mut pending: Vec<Id> = used.copied().filter(|id| !computed.contains(id)).collect();
-            pending.reverse();
-            let (mut sources, mut seen) = (Vec::new(), FxHashSet::default());
-            while let Some(id) = pending.pop() {
-                match homes.get(&id) {
-                    _ if !seen.insert(id) => {}
-                    Some(home) if sources.contains(home) => {}
-                    Some(home) => sources.push(*home),
-                    // A loop's result belongs to no kernel, and comes from those of its body.
-                    None if !program[id].operands.is_empty() => pending.extend(&program[id].operands),
-                    None => {
-                        homes.insert(id, nodes.len());
-                        sources.push(nodes.len());
-                        nodes.push(node(program, id, Vec::new()));
-                    }
-                }
-            }
-            homes.extend(computed.into_iter().map(|id| (id, nodes.len())));
-            let detail = format!("{}, {}", metric(kernel.flops(), "flop"), metric(kernel.bytes(), "B"));
-            nodes.push(Node {
-                role: Role::Kernel(position),
-                title: format!("Kernel {position}"),
-                detail,
-                sources,
-            });
+    /// A node for each operation, with its change if there is a list of those.
+    pub fn of_program(program: &Program, changes: &[Option<usize>]) -> Diagram {
+        let nodes = (0..program.terms.len().min(DRAWN))
+            .map(|id| node(program, id, changes.get(id).copied().flatten()));
+        Diagram {
+            nodes: nodes.collect(),
+            frames: Vec::new(),
+            omitted: program.terms.len().saturating_sub(DRAWN),
         }
-        Diagram { nodes, omitted: plan.kernels().len().saturating_sub(DRAWN) }
     }
 }
 
-fn node(program: &Program, id: Id, sources: Vec<usize>) -> Node {
+fn node(program: &Program, id: Id, change: Option<usize>) -> Node {
     let term = &program[id];
     let operation = match term.op.bare() {
         Op::Input(_) => program.name(id),
@@ -89,6 +66,7 @@ fn node(program: &Program, id: Id, sources: Vec<usize>) -> Node {
         Op::Reduce(op) => format!("reduce by {}", op.name()),
         Op::Factor(method) => method.name().into(),
         Op::Routine(routine) => routine.name().into(),
+        Op::State { id, index, .. } => format!("loop{id}.{index}"),
         Op::Stacked { index, .. } => format!("series {index}"),
         Op::Project { index, .. } | Op::Final { index, .. } => format!("result {index}"),
         op => op.name(),
@@ -103,6 +81,7 @@ fn node(program: &Program, id: Id, sources: Vec<usize>) -> Node {
         },
         title: if is_named { format!("{} = {operation}", program.name(id)) } else { operation },
         detail: term.ty.to_string(),
-        sources,
+        sources: term.operands.to_vec(),
+        change,
     }
 }

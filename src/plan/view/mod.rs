@@ -1,7 +1,9 @@
 //! A plan as pictures: a web page, and a graph for Graphviz. Whatever a user has named is only ever text in them.
 
+mod changes;
 mod diagram;
 mod dot;
+mod flow;
 mod html;
 mod layout;
 mod svg;
