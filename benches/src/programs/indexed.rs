@@ -65,11 +65,13 @@ pub fn splines() -> Contest {
     let [count, knots, points] = [10_000, 64, 128];
     let jitter = random::<f64>(1, &[count, knots]);
     let starts = ArrayD::from_shape_fn(jitter.raw_dim(), |at| at[1] as f64 + 0.4 * jitter[at]).into_shared();
-    let (cubics, x) = (shared(2, &[count, knots, 4]), (random::<f64>(3, &[count, points]) * 31.0 + 32.0).into_shared());
+    let (cubics, x) =
+        (shared(2, &[count, knots, 4]), (random::<f64>(3, &[count, points]) * 31.0 + 32.0).into_shared());
 
     let (at, own) = (Scalar::new(x.clone()), Vector::new(starts.clone()).insert_batch_axis(1));
     let piece = (own.searchsorted(&at) - 1).maximum(0);
-    let (t, c) = (at - own.to_elements().take(&piece), Vector::new(cubics.clone()).insert_batch_axis(1).take(&piece));
+    let (t, c) =
+        (at - own.to_elements().take(&piece), Vector::new(cubics.clone()).insert_batch_axis(1).take(&piece));
     let ours = evaluating(((c.at(3) * &t + c.at(2)) * &t + c.at(1)) * &t + c.at(0));
 
     let peer = move |results: &mut [f64]| {
@@ -83,7 +85,11 @@ pub fn splines() -> Contest {
             }
         });
     };
-    Contest { ours, peers: vec![("a loop under rayon", Box::new(peer))], entries: [count * (5 * knots + points), count * points] }
+    Contest {
+        ours,
+        peers: vec![("a loop under rayon", Box::new(peer))],
+        entries: [count * (5 * knots + points), count * points],
+    }
 }
 
 /// The sum of what `add` makes of each point, in `len` numbers.
@@ -93,7 +99,11 @@ fn totals(points: &[f64], len: usize, add: impl Fn(&mut [f64], Vector3<f64>) + S
         points.chunks(3).for_each(|point| add(&mut totals, Vector3::from_column_slice(point)));
         totals
     };
-    points.par_chunks(3 * 4096).map(part).reduce_with(|a, b| a.iter().zip(b).map(|(a, b)| a + b).collect()).unwrap()
+    points
+        .par_chunks(3 * 4096)
+        .map(part)
+        .reduce_with(|a, b| a.iter().zip(b).map(|(a, b)| a + b).collect())
+        .unwrap()
 }
 
 pub fn kmeans(k: usize) -> Contest {
@@ -107,10 +117,14 @@ pub fn kmeans(k: usize) -> Contest {
         let centres: Vec<_> = centres.as_slice().unwrap().chunks(3).map(Vector3::from_column_slice).collect();
         let sums = totals(points.as_slice().unwrap(), 4 * k, |sums, x| {
             let distances = centres.iter().map(|centre| (x - centre).norm_squared()).enumerate();
-            let nearest = distances.fold((0, f64::INFINITY), |best, own| if own.1 < best.1 { own } else { best }).0;
+            let nearest =
+                distances.fold((0, f64::INFINITY), |best, own| if own.1 < best.1 { own } else { best }).0;
             sums[4 * nearest..].iter_mut().zip([x.x, x.y, x.z, 1.0]).for_each(|(sum, term)| *sum += term);
         });
-        results.iter_mut().enumerate().for_each(|(at, mean)| *mean = sums[at / 3 * 4 + at % 3] / sums[at / 3 * 4 + 3]);
+        results
+            .iter_mut()
+            .enumerate()
+            .for_each(|(at, mean)| *mean = sums[at / 3 * 4 + at % 3] / sums[at / 3 * 4 + 3]);
     };
     Contest { ours, peers: vec![("nalgebra under rayon", Box::new(peer))], entries: [3 * POINTS, 3 * k] }
 }
@@ -119,11 +133,19 @@ pub fn kmeans(k: usize) -> Contest {
 pub fn mixture() -> Contest {
     const K: usize = 8;
     let (points, means) = (shared(1, &[POINTS, 3]), shared(2, &[K, 3]));
-    let spreads = ArrayD::from_shape_fn(&[K, 3, 3][..], |at| if at[1] == at[2] { 0.2 + 0.05 * at[0] as f64 } else { 0.05 });
+    let spreads =
+        ArrayD::from_shape_fn(
+            &[K, 3, 3][..],
+            |at| if at[1] == at[2] { 0.2 + 0.05 * at[0] as f64 } else { 0.05 },
+        );
 
-    let (x, spread) = (Vector::new(points.clone()).insert_batch_axis(1), Matrix::new(&spreads).assume(Structure::PositiveDefinite));
+    let (x, spread) = (
+        Vector::new(points.clone()).insert_batch_axis(1),
+        Matrix::new(&spreads).assume(Structure::PositiveDefinite),
+    );
     let offsets = &x - Vector::new(means.clone());
-    let logs = (offsets.dot(&spread.inv().opaque().dot(&offsets)) + spread.slogdet().1 + 3.0 * TAU.ln()) * -0.5;
+    let logs =
+        (offsets.dot(&spread.inv().opaque().dot(&offsets)) + spread.slogdet().1 + 3.0 * TAU.ln()) * -0.5;
     let odds = (&logs - logs.max_batch_axis(1).insert_batch_axis(1)).exp();
     let shares = &odds / odds.sum_batch_axis(1).insert_batch_axis(1);
     let total = shares.sum_batch_axis(0);
@@ -138,7 +160,8 @@ pub fn mixture() -> Contest {
             (mean, spread.try_inverse().unwrap(), spread.determinant().ln() + 3.0 * TAU.ln())
         });
         let sums = totals(points.as_slice().unwrap(), 13 * K, |sums, x| {
-            let logs = components.map(|(mean, inverse, log)| -0.5 * ((x - mean).dot(&(inverse * (x - mean))) + log));
+            let logs =
+                components.map(|(mean, inverse, log)| -0.5 * ((x - mean).dot(&(inverse * (x - mean))) + log));
             let most = logs.into_iter().fold(f64::MIN, f64::max);
             let (odds, square) = (logs.map(|log| (log - most).exp()), x * x.transpose());
             let all: f64 = odds.iter().sum();
@@ -152,7 +175,9 @@ pub fn mixture() -> Contest {
         for (results, sums) in results.chunks_mut(12).zip(sums.chunks(13)) {
             let mean = Vector3::from_column_slice(&sums[1..4]) / sums[0];
             results[..3].copy_from_slice(mean.as_slice());
-            results[3..].copy_from_slice((Matrix3::from_column_slice(&sums[4..]) / sums[0] - mean * mean.transpose()).as_slice());
+            results[3..].copy_from_slice(
+                (Matrix3::from_column_slice(&sums[4..]) / sums[0] - mean * mean.transpose()).as_slice(),
+            );
         }
     };
     Contest { ours, peers: vec![("nalgebra under rayon", Box::new(peer))], entries: [3 * POINTS, 12 * K] }
@@ -169,5 +194,9 @@ pub fn shared_matrix() -> Contest {
             DMatrixViewMut::from_slice(y, n, 500).gemm(1.0, &a, &DMatrixView::from_slice(x, n, 500), 0.0)
         });
     };
-    Contest { ours, peers: vec![("nalgebra's gemm under rayon", Box::new(peer))], entries: [n * (n + count), n * count] }
+    Contest {
+        ours,
+        peers: vec![("nalgebra's gemm under rayon", Box::new(peer))],
+        entries: [n * (n + count), n * count],
+    }
 }

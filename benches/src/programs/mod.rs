@@ -6,6 +6,8 @@ mod application;
 mod elementary;
 mod kinematics;
 pub mod series;
+mod elements;
+mod indexed;
 
 use fusemat::{Device, Plan};
 
@@ -66,5 +68,19 @@ pub fn programs() -> Vec<Program> {
         Box::new(series::block_tridiagonal),
     );
     add("inverse kinematics, 7 joints, 20,000 arms", Speedup(2.5), Some(2), Box::new(kinematics::contest));
+    add("ADI step on 160³", Speedup(1.5), None, Box::new(indexed::adi));
+    add("10,000 splines of 64 knots, at 128 points each", Speedup(1.2), Some(2), Box::new(indexed::splines));
+    for k in [8, 64] {
+        add(
+            &format!("k-means step, 100,000 × 3, K = {k}"),
+            Speedup(2.0),
+            Some(4),
+            Box::new(move || indexed::kmeans(k)),
+        );
+    }
+    add("Gaussian-mixture step, 100,000 × 3, K = 8", Speedup(2.5), Some(4), Box::new(indexed::mixture));
+    add("stiffness of 20,000 hexahedra", Speedup(2.0), Some(2), Box::new(elements::hexahedra));
+    add("20 steps of CG on 196,608 tetrahedra", Speedup(1.2), None, Box::new(elements::tetrahedra));
+    add("one 256×256 matrix times 10,000 vectors", Speedup(0.9), None, Box::new(indexed::shared_matrix));
     all
 }
