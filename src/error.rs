@@ -68,7 +68,7 @@ pub enum FailureKind {
     Breakdown,
     /// An iteration ran out of steps.
     NotConverged,
-    /// An index is negative or too large.
+    /// An index is negative or too large, a fit starts outside its bounds, or the times of an ODE do not rise.
     OutOfRange,
 }
 

@@ -14,6 +14,9 @@
 //! # Ok::<(), fusemat::Error>(())
 //! ```
 
+// `#[derive(State)]` names the crate as its users do.
+extern crate self as fusemat;
+
 // Each module imports only those above it.
 mod error;
 
@@ -41,6 +44,9 @@ pub mod io;
 pub mod krylov;
 
 mod derivative;
+
+pub mod fit;
+pub mod ode;
 
 #[cfg(feature = "__internals")]
 #[doc(hidden)]

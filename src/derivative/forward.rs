@@ -159,6 +159,7 @@ fn linear(y: &Expr, d: &[Option<Expr>]) -> Option<Expr> {
         Op::Binary(Binary::Add) => return total(d.iter().cloned()),
         Op::Binary(Binary::Sub) => return difference(d[0].clone(), d[1].clone()),
         Op::Named | Op::Fail | Op::Traced { .. } | Op::Gradient | Op::Broadcast(_) => return d[0].clone(),
+        Op::Surrogate => return d[1].clone(),
         // A tangent is symmetric where its matrix is, but never definite or dominant.
         Op::Assume(Structure::DiagonallyDominant) => return d[0].clone(),
         Op::Assume(Structure::PositiveDefinite) => {

@@ -131,7 +131,9 @@ impl Cotangent {
         let mut sides: Vec<Cotangent> = terms.extract_if(.., |term| term.guards.len() == depth).collect();
         let is_everywhere = !sides.is_empty();
         while let Some(next) = terms.first().map(|term| term.guards[depth].clone()) {
-            let alike = terms.extract_if(.., |term| term.guards[depth].is(&next)).collect();
+            // A mask that is a mistake is not even the same as itself.
+            let mut alike = vec![terms.remove(0)];
+            alike.extend(terms.extract_if(.., |term| term.guards[depth].is(&next)));
             sides.push(Cotangent::sum_below(alike, depth + 1));
         }
         if sides.len() == 1 {

@@ -5,6 +5,9 @@ use crate::graph::{Binary, Extent, Op};
 
 /// What the `cotangent` of a `take` adds to that of a table of this batch. It costs the index and the table.
 pub(super) fn scattered(cotangent: &Expr, index: &Expr, table: &[Extent]) -> Expr {
+    if cotangent.node().is_none() {
+        return cotangent.clone();
+    }
     let (batch, (len, outer)) = (cotangent.value.batch(), table.split_last().expect("a table has an axis"));
     let missing = batch.len() - outer.len();
     let kept: Vec<usize> =

@@ -96,6 +96,7 @@ impl<'a> Reverse<'a> {
                 return self
                     .add(&node.operands[0], [Term::Entries(Cotangent { value, is_zeroed: false, ..mixed })]);
             }
+            (Op::Surrogate, _) => return self.add(&node.operands[1], [Term::Entries(cotangent)]),
             (Op::Gradient, _) => active.truncate(1),
             (Op::Select { .. }, _) if Arc::ptr_eq(&node.operands[1], &node.operands[2]) => active.truncate(1),
             (Op::Factor(_), _) | (_, Linearity::Jointly | Linearity::InEach) => {}

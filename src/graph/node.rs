@@ -85,7 +85,11 @@ impl Node {
 
     /// The operands that its value is computed from.
     pub fn computed_from(&self) -> &[Arc<Node>] {
-        if matches!(self.op, Op::Gradient | Op::Solved(_)) { &self.operands[..1] } else { &self.operands }
+        if matches!(self.op, Op::Gradient | Op::Solved(_) | Op::Surrogate) {
+            &self.operands[..1]
+        } else {
+            &self.operands
+        }
     }
 
     /// The facts that hold under every setting: those promised, and those that came with the data.

@@ -108,7 +108,7 @@ pub enum Op {
     Opaque,
     /// The operand, for an LU whose pivots must not depend on the scaling of its rows. Only a `Factor` reads it.
     Equilibrated,
-    /// The operand, with no derivative. Like the three below, it is for derivatives alone, and no program holds it.
+    /// The operand, with no derivative. Like the four below, it is for derivatives alone, and no program holds it.
     Detach,
     /// The operand, as a variable of the closure `id`, which is being differentiated.
     Traced {
@@ -118,6 +118,8 @@ pub enum Op {
     Gradient,
     /// `(x, b, A·x)`, and then A if it is a matrix: `x`, which a Krylov solver has found, and which is detached.
     Solved(Box<Krylov>),
+    /// `(x, surrogate)`: `x`, which is detached, with the derivatives of another expression for the same value.
+    Surrogate,
     /// The operand with its known zeros stored.
     Densify,
     /// The entries that the promise allows to be read, mirrored if it is of symmetry. Never merged with its operand.
