@@ -42,3 +42,16 @@ pub(super) fn taken(cotangent: &Expr, index: &Expr) -> Expr {
     };
     table.step(Op::Take, [&table, index])
 }
+
+/// The `cotangent` of a slice of a batch `axis`, with zeros before its `start` and up to the `len` of the whole.
+pub(super) fn padded(cotangent: &Expr, axis: usize, start: Extent, len: Extent) -> Expr {
+    let Some(own) = cotangent.value.batch().get(axis).map(|extent| extent.typical()) else {
+        return cotangent.clone();
+    };
+    let last = cotangent.value.batch().len() - 1;
+    let wanted = cotangent.step(Op::arange(len), []) - start.typical() as f64;
+    let nearest = wanted.binary(Binary::Min, own as f64 - 1.0).binary(Binary::Max, 0.0);
+    let is_within = wanted.binary(Binary::Ge, 0.0).binary(Binary::And, wanted.binary(Binary::Lt, own as f64));
+    let rows = taken(&cotangent.apply(Op::MoveBatchAxis { from: axis, to: last }), &nearest);
+    rows.only_where(&is_within).apply(Op::MoveBatchAxis { from: last, to: axis })
+}

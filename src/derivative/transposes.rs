@@ -111,6 +111,7 @@ fn moved(y: &Expr, node: &Node, k: usize, cotangent: &Cotangent) -> Cotangent {
             let part = value.apply(Op::SliceBatch { axis, start: Extent::Fixed(k), len: Extent::ONE });
             part.apply(Op::ReduceBatch { op: Binary::Add, axis })
         }
+        Op::SliceBatch { axis, start, .. } => indexed::padded(&dense(value), axis, start, x.ty.batch[axis]),
         Op::Take => indexed::scattered(&dense(value), &y.operand(1), &x.ty.batch),
         Op::Scatter { .. } => indexed::taken(&dense(value), &y.operand(1)),
         ref op => y.refusal(&format!("`{}` has no derivative", op.name())),

@@ -14,27 +14,12 @@
 //! # Ok::<(), fusemat::Error>(())
 //! ```
 //!
-//! # Times
+//! Time is the last batch axis of `times`, and its first entry is the time of `y0`. The times that a system has
+//! reached stand, and the later ones hold its last iterate. They fail as `NotConverged` if it runs out of steps or its
+//! solution blows up, as `NotFinite` if its start or the slope there is not finite, and as `OutOfRange` if the times do
+//! not rise. A step in which `f` fails or is not finite is only tried again, at a fifth of the length.
 //!
-//! Time is the last batch axis of `times`, and its first entry is the time of `y0`. Steps end on each time, so nothing
-//! is interpolated.
-//!
-//! # Failures
-//!
-//! The times that a system has reached stand. The later ones hold its last iterate, and fail:
-//!
-//! | As | If |
-//! |---|---|
-//! | `NotConverged` | it has run out of steps, or they have become too short to change t, as where the solution blows up |
-//! | `NotFinite` | its start, or the slope there, is not finite |
-//! | `OutOfRange` | a time is not finite, or not later than the one before |
-//!
-//! A step in which `f` fails or is not finite is tried again at a fifth of the length.
-//!
-//! # Derivatives
-//!
-//! Both solvers are differentiated through their steps, whose lengths count as constants. Only the error of y chooses
-//! those lengths, so a derivative is poor where y stands still and its neighbours do not.
+//! Both solvers are differentiated through their steps, whose lengths count as constants.
 
 mod control;
 mod dormand_prince;

@@ -19,6 +19,9 @@ fn check(shape: &[usize], f: impl Fn(&Vector<f64>) -> Vector<f64>) {
 fn layout() {
     check(&[2, 3, 4, 6], |x| x.move_batch_axis(0, 2).reshape_batch(&[4, 6]));
     check(&[3, 6], |x| Matrix::t(&x.reshape(2, 3)).flatten().broadcast_batch(&[2, 3]));
+    for range in [1..3, 0..4, 3..4, 2..2] {
+        check(&[4, 4, 2], |x| x.slice_batch(0, range.clone()).slice_batch(1, 1..4));
+    }
     check(&[3, 2], |x| Tensor::stack(&[x, &x.sum_batch(), &(x * 2.0)]));
 }
 
