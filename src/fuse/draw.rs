@@ -16,7 +16,7 @@ use super::cluster::{Cluster, Sheet};
 use super::teamwork::Teamwork;
 use super::weight::{CAPACITY, is_heavy, weight};
 use super::{Boundary, feeders, forward};
-use crate::graph::{Batch, Id, Op, Program, Ty};
+use crate::graph::{Access, Batch, Id, Op, Program, Ty};
 use crate::teams::Sharing;
 
 /// A kernel that needs a value.
@@ -176,8 +176,18 @@ impl<'a> Drawing<'a> {
             && self.clusters[readers[0].cluster].scope == loops.scopes.of(id);
         let has_room = readers.iter().all(|reader| self.clusters[reader.cluster].load < 3 * CAPACITY);
         let follows_step = loops.launched_step(program, id).is_some() && readers.iter().all(can_hold);
+        // Beside all the steps of a scan, a little shared work is nothing for each system to redo.
+        let scans = |reader: &Reader| {
+            let mut members = self.clusters[reader.cluster].members.iter();
+            members.any(|member| {
+                matches!(program[*member].op, Op::AtStep { .. }) && loops.chip_around(*member).is_some()
+            })
+        };
+        let is_formula = term.op.is_elementwise() || term.op.describe().access == Access::Contraction;
+        let is_little = is_formula && term.ty.systems().is_empty() && program.sharing(id) == Sharing::Redone;
         has_room
             && (restrides
+                || beside && is_little && readers.iter().all(scans)
                 || follows_step
                 || beside && (term.op.is_view() || term.operands.is_empty() || gathers_once))
     }

@@ -9,6 +9,7 @@ mod generate;
 mod launched;
 mod panels;
 mod public;
+mod relay;
 mod schedules;
 mod steps;
 mod traffic;
@@ -16,6 +17,7 @@ mod view;
 
 pub use call::LibraryCall;
 pub use public::{Kernel, Plan};
+pub use relay::Relay;
 pub use schedules::Schedules;
 pub use steps::{Generated, Launch, Step};
 

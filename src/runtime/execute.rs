@@ -7,14 +7,17 @@ use rayon::ThreadPool;
 use smallvec::SmallVec;
 
 use super::host::nonzero_bytes;
-use super::{Backend, Call, Counters, library};
+use super::{Backend, Call, Counters, Handed, library};
 use crate::fuse::{BufferId, Loop};
 use crate::graph::{self, Bindings, Course, Data, Size};
-use crate::plan::{Blueprint, Launch, LibraryCall, Step};
+use crate::plan::{Blueprint, Launch, LibraryCall, Relay, Step};
 use crate::{Error, ErrorKind, Result};
 
 /// Asking a GPU whether a loop is done drains its queue, so a loop that idles is asked only this often.
 pub(super) const POLL_STEPS: i64 = 8;
+
+/// Less than this stays in a cache from one kernel to the next, with no relay.
+const RELAYED_BYTES: usize = 1 << 20;
 
 const MASK: usize = graph::Loop::MASK;
 
@@ -63,8 +66,13 @@ impl Execution<'_> {
     }
 
     /// `at` holds the present step of each loop around them, outermost first.
-    fn steps(&self, steps: &[Step], at: &[i64], buffers: &mut Buffers) -> Result<()> {
-        for step in steps {
+    fn steps(&self, mut steps: &[Step], at: &[i64], buffers: &mut Buffers) -> Result<()> {
+        while let Some((step, rest)) = steps.split_first() {
+            if let Some(relayed) = self.relay(steps, at, buffers)? {
+                steps = &steps[relayed..];
+                continue;
+            }
+            steps = rest;
             match step {
                 Step::Launch(launch) => self.launch(launch, at, buffers)?,
                 Step::Call(call) => self.call(call, buffers)?,
@@ -73,6 +81,50 @@ impl Execution<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Runs the first of some steps as a relay, if they are one and it pays, and gives their number.
+    fn relay(&self, steps: &[Step], at: &[i64], buffers: &mut Buffers) -> Result<Option<usize>> {
+        let extents = &self.bindings.extents;
+        let bytes = |id: &BufferId| self.blueprint.buffers[*id].bytes.eval(extents) as usize;
+        let is_large =
+            |ids: &[BufferId]| ids.iter().map(bytes).fold(0, usize::saturating_add) >= RELAYED_BYTES;
+        let relay = match steps {
+            [Step::Launch(first), _, ..] if is_large(&first.buffers) => Relay::at(steps),
+            _ => None,
+        };
+        let Some((relay, relayer)) =
+            relay.filter(|relay| is_large(&relay.handed)).zip(self.backend.relayer())
+        else {
+            return Ok(None);
+        };
+
+        let systems = Size::of(&relay.launches[0].kernel.group.batch).eval(extents) as usize;
+        let mut handed = Vec::new();
+        for id in &relay.handed {
+            buffers[*id] = Some(self.backend.allocate(0)?);
+            let places = relay.launches.iter().enumerate().flat_map(|(call, launch)| {
+                (0..launch.buffers.len())
+                    .filter(|k| launch.buffers[*k] == *id)
+                    .map(move |position| (call, position))
+            });
+            handed.push(Handed { bytes_a_system: bytes(id) / systems, places: places.collect() });
+        }
+        relay.launches.iter().try_for_each(|launch| self.provide(&launch.buffers, buffers))?;
+        let arguments: Vec<_> =
+            relay.launches.iter().map(|launch| self.arguments(launch, at, buffers)).collect();
+        let calls: Vec<Call> =
+            relay.launches.iter().zip(&arguments).map(|(launch, own)| self.call_of(launch, own)).collect();
+        self.counters.launches.fetch_add(calls.len() as u64, Relaxed);
+        // SAFETY: the buffers and sizes are the plan's, and what is written is handed on, allocated above or supplied.
+        unsafe { relayer.relay(&calls, &handed) }?;
+        drop(arguments);
+        for step in relay.steps {
+            if let Step::Release(id) = step {
+                buffers[*id] = None;
+            }
+        }
+        Ok(Some(relay.steps.len()))
     }
 
     fn repeat(&self, inner: &Loop<Step>, at: &[i64], buffers: &mut Buffers) -> Result<()> {
@@ -173,31 +225,55 @@ impl Execution<'_> {
 
     fn launch(&self, launch: &Launch, at: &[i64], buffers: &mut Buffers) -> Result<()> {
         self.provide(&launch.buffers, buffers)?;
-        let (extents, kernel) = (&self.bindings.extents, &*launch.kernel);
-        let buffers: SmallVec<[&dyn Data; 8]> =
-            launch.buffers.iter().chain(&launch.mask).filter_map(|id| buffers[*id].as_deref()).collect();
-        let sizes = kernel.arguments(extents, at);
-        let mut declared = kernel.code.function.signature.buffers.iter().zip(&buffers);
+        let (code, arguments) = (&launch.kernel.code, self.arguments(launch, at, buffers));
+        let mut declared = code.function.signature.buffers.iter().zip(&arguments.buffers);
         if declared.all(|(buffer, data)| !buffer.written || data.len() == 0)
-            || kernel.code.launch.teams(&sizes) == 0
+            || code.launch.teams(&arguments.sizes) == 0
         {
             return Ok(());
         }
-        let constants: SmallVec<[f64; 16]> =
-            launch.constants.iter().map(|slot| self.bindings.constants[*slot]).collect();
         self.counters.launches.fetch_add(1, Relaxed);
-        let call = Call {
-            kernel,
-            buffers: &buffers,
-            sizes: &sizes,
-            constants: &constants,
-            flops: kernel.total_flops(extents),
-            threads: self.threads,
-            counters: self.counters,
-        };
         // SAFETY: the buffers and sizes are the plan's, and what is written was allocated above or supplied.
-        unsafe { self.backend.launch(&call) }
+        unsafe { self.backend.launch(&self.call_of(launch, &arguments)) }
     }
+
+    #[inline]
+    fn arguments<'b>(&self, launch: &Launch, at: &[i64], buffers: &'b Buffers) -> Arguments<'b> {
+        Arguments {
+            buffers: launch
+                .buffers
+                .iter()
+                .chain(&launch.mask)
+                .filter_map(|id| buffers[*id].as_deref())
+                .collect(),
+            sizes: launch.kernel.arguments(&self.bindings.extents, at),
+            constants: launch.constants.iter().map(|slot| self.bindings.constants[*slot]).collect(),
+        }
+    }
+
+    fn call_of<'b>(
+        &'b self,
+        launch: &'b Launch,
+        Arguments { buffers, sizes, constants }: &'b Arguments,
+    ) -> Call<'b> {
+        let (kernel, threads, counters) = (&*launch.kernel, self.threads, self.counters);
+        Call {
+            kernel,
+            buffers,
+            sizes,
+            constants,
+            flops: kernel.total_flops(&self.bindings.extents),
+            threads,
+            counters,
+        }
+    }
+}
+
+/// What one launch is passed.
+struct Arguments<'a> {
+    buffers: SmallVec<[&'a dyn Data; 8]>,
+    sizes: SmallVec<[i64; 8]>,
+    constants: SmallVec<[f64; 16]>,
 }
 
 /// Whether a loop's mask holds for no system.

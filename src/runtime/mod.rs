@@ -57,6 +57,21 @@ pub struct Call<'a> {
     pub counters: &'a Counters,
 }
 
+/// A buffer that the calls of a [`Relay`](crate::plan::Relay) hand to each other, and that is never allocated whole.
+pub struct Handed {
+    pub bytes_a_system: usize,
+    /// Each call that is passed it, and its position among that one's buffers.
+    pub places: Vec<(usize, usize)>,
+}
+
+/// Runs several kernels on a few systems at a time.
+pub trait Relayer {
+    /// # Safety
+    /// As for [`Backend::launch`] of each call in turn, but for the buffers that are `handed`. The calls must be those
+    /// of a relay.
+    unsafe fn relay(&self, calls: &[Call], handed: &[Handed]) -> Result<()>;
+}
+
 /// Transfers that go on while a backend's kernels run. They wait only for the work before the last fence, and
 /// have finished when they return.
 pub trait Conveyor {
@@ -111,6 +126,10 @@ pub trait Backend: Send + Sync {
 
     /// The most teams of a launch that hold scratch memory at once.
     fn most_at_once(&self, launch: &Launch, threads: Option<&ThreadPool>) -> usize;
+
+    fn relayer(&self) -> Option<&dyn Relayer> {
+        None
+    }
 
     fn conveyor(&self) -> Option<&dyn Conveyor> {
         None

@@ -1,7 +1,7 @@
 //! What a scan costs: its kernels, its traffic and its builds.
 
 use fusemat::ndarray::{Array, Axis};
-use fusemat::{Algorithm, Device, Matrix, Scalar, Structure, Vector, iterate, scan};
+use fusemat::{Algorithm, Device, Matrix, Scalar, Structure, Vector, iterate, scan, scan_back};
 
 use crate::common::*;
 
@@ -77,4 +77,41 @@ fn a_long_body_stays_in_one_kernel() {
         assert_eq!(device.plan(&steps).unwrap().kernels().len(), 1);
         assert_eq!(device.eval(&steps).unwrap(), Array::range(0.0, 9.0, 1.0).into_dyn());
     }
+}
+
+/// On the CPU, the series that these hand on are large enough to be relayed a few systems at a time.
+#[test]
+fn large_series_pass_from_kernel_to_kernel() {
+    for (systems, steps) in [(403, 403), (3, 50_000)] {
+        let x = Array::from_shape_fn((systems, steps), |(k, t)| ((k * 7 + t) % 5) as f64);
+        let add = |s: &Scalar<f64>, x: &Scalar<f64>| (s + x, s + x);
+        let (last, sums) = scan(Scalar::from(0.0), Scalar::new(x.clone()), add);
+        let mut plain = x;
+        plain.accumulate_axis_inplace(Axis(1), |before, now| *now += *before);
+        let ends = plain.column(steps - 1);
+
+        let own = scan_back(last.clone(), sums.slice_batch(1, 1..steps), add).0;
+        let mut cases = vec![(own, plain.sum_axis(Axis(1)) - plain.column(0) + ends)];
+        if systems == steps {
+            // Each system reads the results of all, so there is no relay.
+            let others = scan(Scalar::from(0.0), (sums, last), |s, (x, end)| (s + x + end, ())).0;
+            cases.push((others, plain.sum_axis(Axis(1)) + ends.sum()));
+        }
+        for ((program, expected), threads) in cases.iter().flat_map(|case| [(case, 1), (case, 3)]) {
+            assert_eq!(
+                Device::cpu().with_threads(threads).eval(program).unwrap(),
+                expected.view().into_dyn()
+            );
+        }
+    }
+}
+
+#[test]
+fn small_shared_work_is_no_kernel_of_its_own() {
+    let (g, z) = (Matrix::<f64>::placeholder(&[3, 3]), Vector::placeholder(&[100, 50, 3]));
+    let q = g.dot(&g.t()) * 0.1;
+    let step = |x: &Vector<f64>, z: &Vector<f64>| (q.dot(x) + z, x.clone());
+    let (last, forward) = scan(g.col(0), z, step);
+    let plan = Device::cpu().plan(&scan_back(last, forward, step).1).unwrap();
+    assert_eq!(plan.kernels().len(), 2, "{plan}");
 }

@@ -3,6 +3,7 @@
 mod libmvec;
 mod model;
 mod native;
+mod relay;
 
 use std::slice;
 use std::sync::Arc;
@@ -15,7 +16,7 @@ use rayon::prelude::*;
 use super::cache::Cache;
 use super::host::Pool;
 use super::threads::with_workers;
-use super::{Backend, Call, Counters};
+use super::{Backend, Call, Counters, Relayer};
 use crate::Result;
 use crate::graph::{Data, Home};
 use crate::plan::Generated;
@@ -121,6 +122,10 @@ impl Backend for Cpu {
 
     fn compiles(&self) -> bool {
         self.toolchain().is_some()
+    }
+
+    fn relayer(&self) -> Option<&dyn Relayer> {
+        self.compiles().then_some(self)
     }
 
     fn home(&self) -> Home {
