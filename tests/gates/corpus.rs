@@ -1,7 +1,9 @@
 //! The programs that are held to the gates: each GPU benchmark in both precisions, and sizes between theirs.
 
 use fusemat::ndarray::{Array1, ArrayD};
-use fusemat::{Device, Matrix, Plan, Profile, Real, Result, Structure, Tensor, Vector, krylov};
+use fusemat::{
+    Device, Matrix, Plan, Profile, Real, Result, Scalar, Structure, Tensor, Vector, krylov, scan, scan_back,
+};
 
 use crate::common::{definite, needing_pivots, random, stack, tensor};
 
@@ -248,4 +250,37 @@ fn bicg<T: Real>(n: usize) -> Case {
 
 pub fn sparse() -> Vec<Case> {
     family(bicg::<f64>, &[20_000], bicg::<f32>, &[20_000])
+}
+
+/// A running sum, whose steps are single entries.
+fn running_sum<T: Real>(steps: usize) -> Case {
+    let x = Scalar::new(stack(&random(31, 64, steps, 1), 1).mapv(|x| T::from(x).unwrap()));
+    let (_, sums) = scan(Scalar::from(T::zero()), x, |sum, x| (sum + x, sum + x));
+    case!(format!("running sum, {steps} steps"), sums).moving::<T>(2 * 64 * steps)
+}
+
+/// A Kalman filter with half as many measurements as states, some of them missing, and its smoother.
+fn smoother<T: Real>(n: usize) -> Case {
+    let (systems, steps, m) = (32, 27, n / 2);
+    let z = stack(&random(32, systems * steps, m, 1), 1)
+        .mapv(|z| if z > 0.9 { T::nan() } else { T::from(z).unwrap() });
+    let z = Vector::new(z.into_shape_with_order((systems, steps, m)).unwrap());
+    let (f, h) = (data::<T, 2>(33, systems, n, n) * T::from(0.5).unwrap(), data::<T, 2>(34, systems, m, n));
+    let ahead = |p: &Matrix<T>| (f.dot(p).dot(&f.t()) + Matrix::eye(n)).assume(Structure::PositiveDefinite);
+    let ((x, _), filtered) = scan((Vector::zeros(n), Matrix::eye(n)), z, |(x, p), z| {
+        let (x, p, seen) = (f.dot(x), ahead(p), z.is_finite().all());
+        let gain = p.dot(&h.t()).dot(&(h.dot(&p).dot(&h.t()) + Matrix::eye(m)).inv());
+        let next =
+            (seen.select(&x + gain.dot(&(z - h.dot(&x))), &x), seen.select(&p - gain.dot(&h).dot(&p), &p));
+        (next.clone(), next)
+    });
+    let (_, means) = scan_back(f.dot(&x), filtered, |later, (x, p)| {
+        let mean = x + p.dot(&f.t()).dot(&ahead(p).solve(&(later - f.dot(x))));
+        (mean.clone(), mean)
+    });
+    case!(format!("smoother, {n} states"), means)
+}
+
+pub fn series() -> Vec<Case> {
+    vec![running_sum::<f64>(67), running_sum::<f32>(100), smoother::<f64>(4), smoother::<f32>(4)]
 }

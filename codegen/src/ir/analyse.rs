@@ -1,6 +1,6 @@
 //! Questions that mappings ask of the team IR: what a block touches, and how much work it is.
 
-use super::team::{Array, Axis, Expr, Kernel, Kind, Stmt, Var};
+use super::team::{Array, ArrayDecl, Axis, Expr, Kernel, Kind, Stmt, Var};
 use super::{Binary, Counter, Index, Ty};
 
 /// One mention of an array.
@@ -165,6 +165,15 @@ impl Kernel {
             value.visit(&mut |expr| double |= expr.ty == Ty::F64);
         }
         if double { Ty::F64 } else { Ty::F32 }
+    }
+
+    /// Whether an array is a window that lies elsewhere in each iteration of some loop.
+    pub(crate) fn moves_with_a_loop(&self, decl: &ArrayDecl) -> bool {
+        let Some(window) = &decl.window else { return false };
+        statements(&self.body)
+            .into_iter()
+            .filter_map(Stmt::axis)
+            .any(|axis| window.origin.mentions(axis.counter))
     }
 
     /// Whether `array` is a window on a buffer.

@@ -10,7 +10,7 @@
 //! operators `+` and `-` write when a product stands beside them. [`Expr::binary`] never does, and so it is what
 //! users' elementwise work is lowered with.
 
-use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
+use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Range, Sub};
 
 use super::{Binary, Counter, Failure, Index, Ty, Unary};
 
@@ -38,6 +38,8 @@ pub struct Kernel {
     pub dealt: Vec<Array>,
     /// The local arrays through which workers pass entries to each other. They are never in registers.
     pub published: Vec<Array>,
+    /// Windows that may reach past their series, each with the rows that exist. A GPU's tile moves skip the others.
+    pub ragged: Vec<(Array, Range<Index>)>,
     /// The dense matrices that it factors by LU or Cholesky, whose rows a schedule may deal to the workers.
     pub factored: Vec<Factored>,
     /// The names of the variables.

@@ -38,14 +38,3 @@ fn only_tile_moves(kernel: &Kernel, window: Array) -> bool {
     let moves = statements(&kernel.body).into_iter().filter(is_tile_move).count();
     moves == accesses(&kernel.body).iter().filter(|access| access.array == window).count()
 }
-
-impl Kernel {
-    /// Whether an array is a window that lies elsewhere in each iteration of some loop.
-    pub(crate) fn moves_with_a_loop(&self, decl: &ArrayDecl) -> bool {
-        let Some(window) = &decl.window else { return false };
-        statements(&self.body)
-            .into_iter()
-            .filter_map(Stmt::axis)
-            .any(|axis| window.origin.mentions(axis.counter))
-    }
-}

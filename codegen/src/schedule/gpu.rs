@@ -101,7 +101,7 @@ pub(super) fn choose(kernel: &Kernel, arch: u32, systems: BatchClass) -> Schedul
         Schedule { headroom: FIXED_HEADROOM, ..block(team.workers) }
     } else if kernel.parts.is_some() {
         block(256)
-    } else if registers <= ARRAY_REGISTERS {
+    } else if registers <= if has_series(kernel) { ARRAY_REGISTERS / 2 } else { ARRAY_REGISTERS } {
         thread
     } else if let Some(lanes) = lanes_for_recurrence(kernel, base.room(), systems) {
         Schedule { lanes, ..thread }
@@ -117,6 +117,11 @@ pub(super) fn choose(kernel: &Kernel, arch: u32, systems: BatchClass) -> Schedul
             ..block((largest / ENTRIES_A_THREAD).clamp(64, 256).next_power_of_two())
         }
     }
+}
+
+/// Whether a loop reads or writes a series. Moving its strips takes about half of a thread's registers.
+fn has_series(kernel: &Kernel) -> bool {
+    kernel.arrays.iter().any(|decl| kernel.moves_with_a_loop(decl))
 }
 
 /// Whether the kernel repeats some work until it has converged.
@@ -257,7 +262,8 @@ pub(crate) fn is_interleaved(decl: &ArrayDecl) -> bool {
 
 /// The lanes for each system, if one thread should run its recurrences while the others only help to move its data.
 fn lanes_for_recurrence(kernel: &Kernel, room: usize, systems: BatchClass) -> Option<usize> {
-    if !is_one_recurrence(kernel) {
+    // All the threads of a warp move the steps of a series, so all must be in its loop.
+    if !is_one_recurrence(kernel) || has_series(kernel) {
         return None;
     }
     // Interleaved windows are read in place, which takes enough systems in a warp to fill a sector.

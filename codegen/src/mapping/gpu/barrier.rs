@@ -49,9 +49,12 @@ impl Translator<'_> {
     }
 
     /// Emits a barrier if these accesses need one. A lone thread needs none, except between the outermost
-    /// statements, where the warp moves a tile or one array reuses the memory of another.
+    /// statements, where the warp moves a tile or one array reuses the memory of another, and at the strips of a series.
     pub(super) fn wait_for(&mut self, touches: &Touches) {
-        if (self.crew.count > 1 || self.depth == 0) && self.clashes(touches) {
+        let is_published =
+            |(id, _): &(usize, Touch)| self.kernel.published.iter().any(|array| array.id == *id);
+        let shares_a_strip = self.schedule.lanes == 1 && touches.iter().any(is_published);
+        if (self.crew.count > 1 || self.depth == 0 || shares_a_strip) && self.clashes(touches) {
             self.barrier();
         }
     }

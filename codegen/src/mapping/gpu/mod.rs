@@ -25,6 +25,7 @@ mod prune;
 mod rank_one;
 mod residence;
 mod rows;
+mod series;
 mod swap;
 mod tile_move;
 mod translate;
@@ -105,6 +106,7 @@ struct Ids {
 }
 
 pub(crate) fn map(mut kernel: Kernel, schedule: &Schedule) -> (Function, Launch) {
+    series::stage(&mut kernel, schedule);
     prepare::stage_windows(&mut kernel, schedule);
     let mut in_memory = Vec::new();
     if schedule.accumulators > 1 && schedule.mapping == Mapping::SubWarp {

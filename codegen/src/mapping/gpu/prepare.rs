@@ -18,7 +18,7 @@ const SMALL_BYTES: usize = 32 << 10;
 /// Gives a local copy to each window that should not be touched where it lies.
 pub(super) fn stage_windows(kernel: &mut Kernel, schedule: &Schedule) {
     let mut body = std::mem::take(&mut kernel.body);
-    body.iter_mut().for_each(|stmt| expand_nested_copies(stmt, &mut kernel.counters));
+    body.iter_mut().for_each(|stmt| expand_nested_copies(stmt, kernel));
     kernel.body = body;
     if kernel.parts.is_some() || kernel.fixed.is_some() {
         return;
@@ -160,7 +160,8 @@ fn gather_loads(kernel: &mut Kernel, live: usize, schedule: &Schedule) {
     }
 }
 
-fn expand_nested_copies(stmt: &mut Stmt, counters: &mut Vec<String>) {
+/// Turns the copies inside a statement into loops, but for the tile moves of a series.
+fn expand_nested_copies(stmt: &mut Stmt, kernel: &mut Kernel) {
     let nested: Vec<&mut Stmt> = match stmt {
         Stmt::If { then, otherwise, .. } => then.iter_mut().chain(otherwise).collect(),
         Stmt::For { body, .. } | Stmt::Parallel { body, .. } | Stmt::Repeat { body, .. } => {
@@ -170,8 +171,11 @@ fn expand_nested_copies(stmt: &mut Stmt, counters: &mut Vec<String>) {
     };
     for stmt in nested {
         match *stmt {
-            Stmt::Copy { to, from } => *stmt = copy_by_loops(to, from, counters),
-            _ => expand_nested_copies(stmt, counters),
+            Stmt::Copy { to, from }
+                if [to, from].iter().any(|array| kernel.published.contains(array))
+                    && kernel.is_global(to) != kernel.is_global(from) => {}
+            Stmt::Copy { to, from } => *stmt = copy_by_loops(to, from, &mut kernel.counters),
+            _ => expand_nested_copies(stmt, kernel),
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Tile loads and stores: all the threads of a tile copy all its systems, in the order in which they lie in main memory.
 
+use std::ops::Range;
+
 use super::barrier::Touch;
 use super::guard::{Guard, lift_invariant_test};
 use super::place::{Padded, Storage};
@@ -32,12 +34,29 @@ struct Move {
     tile: usize,
     /// Whether it loads by asynchronous copies.
     fetches: bool,
+    /// The rows that exist, unless all do.
+    rows: Option<Range<Index>>,
+}
+
+impl Move {
+    /// The tests that a row exists.
+    fn has_row(&self, row: &Index) -> Vec<Index> {
+        let tests = self.rows.iter().flat_map(|Range { start, end }| {
+            [
+                (*start != 0.into()).then(|| row - start),
+                (*end != self.array.rows.into()).then(|| end - 1 - row),
+            ]
+        });
+        tests.flatten().collect()
+    }
 }
 
 impl Translator<'_> {
     pub(super) fn move_tile(&mut self, to: Array, from: Array) {
         let loads = self.kernel.is_global(from);
         let (global, array) = if loads { (from, to) } else { (to, from) };
+        let rows =
+            self.kernel.ragged.iter().find(|(window, _)| *window == global).map(|(_, rows)| rows.clone());
         let [global, tile] = [global, array].map(|array| self.memory_map.placements[array.id].clone());
         let (Storage::Window(window), Storage::Tile(padded, _)) = (global.storage, tile.storage) else {
             unreachable!("every other copy has become loops")
@@ -47,7 +66,7 @@ impl Translator<'_> {
             self.out.push(Stmt::Comment(format!("{verb} {name}, with adjacent threads on adjacent entries")));
             let fetches = loads && self.can_fetch(array);
             self.pending.extend(fetches.then_some((array.id, Touch::Fetch)));
-            let what = Move { loads, window, array, padded, tile: tile.memory, fetches };
+            let what = Move { loads, window, array, padded, tile: tile.memory, fetches, rows };
             if padded.is_interleaved() {
                 self.move_by_squares(&what)
             } else if fetches && self.triangles.contains(&array) {
@@ -69,8 +88,9 @@ impl Translator<'_> {
         let (entries, movers) =
             (extents[SLOT] * array.entries(), extents[SLOT] * self.schedule.lanes * width);
         let passes = entries.div_ceil(movers);
-        // The compiler would keep the offsets of a long load in registers, for a store that has the same ones.
-        let mover = if what.loads || passes <= FEW_PASSES || !self.is_crowded {
+        // The compiler would keep the offsets of a long load in registers, for a store that has the same ones, and
+        // those of a series from one strip to the next.
+        let mover = if passes <= FEW_PASSES || what.rows.is_none() && (what.loads || !self.is_crowded) {
             self.ids.mover
         } else {
             self.mover_anew()
@@ -97,7 +117,8 @@ impl Translator<'_> {
                 false => window.offset(&at[ROW], &at[COL]).with(SYSTEM, &t.ids.first + &at[SLOT]),
             };
             let in_tile = Guard::all((entries % movers > 0).then(|| Index::from(entries - 1) - &flat));
-            let present = Guard::all((extents[SLOT] > 1).then_some(exists));
+            let present =
+                Guard::all((extents[SLOT] > 1).then_some(exists).into_iter().chain(what.has_row(&at[ROW])));
             t.move_entries(what, global, (what.tile, local), width, [in_tile, present]);
         });
     }
@@ -143,7 +164,7 @@ impl Translator<'_> {
 
     /// The most entries of a contiguous tile that one access can move. Every buffer is aligned to the widest access,
     /// and so is every array in shared memory; what remains is to prove that the offsets in both are.
-    fn width(&self, Move { loads, fetches, window, array, padded, tile }: &Move) -> usize {
+    fn width(&self, Move { loads, fetches, window, array, padded, tile, .. }: &Move) -> usize {
         let in_shared = matches!(self.out.memories[*tile].space, Space::Shared(_));
         let aligned = |entries: &usize| {
             (&window.origin % *entries).as_constant() == Some(0)
@@ -166,7 +187,10 @@ impl Translator<'_> {
                 let entry = square + lane;
                 let global =
                     what.window.offset(&(&entry / cols), &(&entry % cols)).with(SYSTEM, &t.ids.first + s);
-                let guards = [inside(&entry), Guard::all([&t.ids.count - 1 - s])];
+                let guards = [
+                    inside(&entry),
+                    Guard::all([&t.ids.count - 1 - s].into_iter().chain(what.has_row(&(&entry / cols)))),
+                ];
                 t.move_entries(what, global, (relay, s * (WARP + 1) + lane), 1, guards);
             });
         };
