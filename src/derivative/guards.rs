@@ -4,6 +4,9 @@
 use super::expr::{Expr, total};
 use crate::graph::{Binary, Core, Extent, Ty, Type, Unary};
 
+/// Selects that nest more deeply than this share their guards.
+const MOST_GUARDS: usize = 8;
+
 /// One condition for a cotangent to count.
 #[derive(Clone)]
 pub(super) struct Guard {
@@ -81,6 +84,18 @@ impl Cotangent {
         let [entries, systems] =
             [false, true].map(|scalar| passing(guards.iter().filter(|guard| guard.is_scalar() == scalar)));
         [entries, systems].iter().flatten().fold(self.value.clone(), |value, mask| value.only_where(mask))
+    }
+
+    /// The same, with its guards joined if they have become many, so that a long chain of selects takes linear time.
+    pub fn with_few_guards(self) -> Cotangent {
+        if self.guards.len() <= MOST_GUARDS {
+            return self;
+        }
+        let joined = |scalar: bool| {
+            let guards = || self.guards.iter().filter(|guard| guard.is_scalar() == scalar);
+            Some(Guard::new(passing(guards())?, guards().any(|guard| guard.is_whole)))
+        };
+        Cotangent { guards: [true, false].into_iter().filter_map(joined).collect(), ..self }
     }
 
     /// The same under guards that are all scalars, for an operation that mixes the entries of a system.

@@ -1,7 +1,7 @@
-//! `take` and `scatter_add` are each other's transposes.
+//! `take` and `scatter_add` are each other's transposes, and that of a slice of the batch is a `take` too.
 
 use super::expr::Expr;
-use crate::graph::{Binary, Extent, Op};
+use crate::graph::{Binary, Extent, Op, Type};
 
 /// What the `cotangent` of a `take` adds to that of a table of this batch. It costs the index and the table.
 pub(super) fn scattered(cotangent: &Expr, index: &Expr, table: &[Extent]) -> Expr {
@@ -43,15 +43,17 @@ pub(super) fn taken(cotangent: &Expr, index: &Expr) -> Expr {
     table.step(Op::Take, [&table, index])
 }
 
-/// The `cotangent` of a slice of a batch `axis`, with zeros before its `start` and up to the `len` of the whole.
-pub(super) fn padded(cotangent: &Expr, axis: usize, start: Extent, len: Extent) -> Expr {
-    let Some(own) = cotangent.value.batch().get(axis).map(|extent| extent.typical()) else {
-        return cotangent.clone();
+/// The `cotangent` of a slice of this `batch`, with zeros for the systems before and after it.
+pub(super) fn padded(cotangent: &Expr, axis: usize, start: Extent, batch: &[Extent]) -> Expr {
+    let (last, len) = (batch.len() - 1, cotangent.value.batch().get(axis).map_or(0, |len| len.typical()));
+    if len == 0 {
+        return cotangent.zeros(&Type { batch: batch.into(), core: cotangent.core() });
+    }
+    let moved = |x: &Expr, from: usize, to: usize| {
+        if from == to { x.clone() } else { x.apply(Op::MoveBatchAxis { from, to }) }
     };
-    let last = cotangent.value.batch().len() - 1;
-    let wanted = cotangent.step(Op::arange(len), []) - start.typical() as f64;
-    let nearest = wanted.binary(Binary::Min, own as f64 - 1.0).binary(Binary::Max, 0.0);
-    let is_within = wanted.binary(Binary::Ge, 0.0).binary(Binary::And, wanted.binary(Binary::Lt, own as f64));
-    let rows = taken(&cotangent.apply(Op::MoveBatchAxis { from: axis, to: last }), &nearest);
-    rows.only_where(&is_within).apply(Op::MoveBatchAxis { from: last, to: axis })
+    let position = cotangent.step(Op::arange(batch[axis]), []) - start.typical() as f64;
+    let nearest = position.binary(Binary::Max, 0.0).binary(Binary::Min, (len - 1) as f64);
+    let table = moved(cotangent, axis, last).apply(Op::InsertBatchAxis(last));
+    moved(&table.step(Op::Take, [&table, &nearest]).only_where(&position.equals(&nearest)), last, axis)
 }

@@ -86,6 +86,7 @@ impl<'a> Reverse<'a> {
         else {
             return;
         };
+        let cotangent = cotangent.with_few_guards();
         let mut active: Vec<usize> =
             (0..node.operands.len()).filter(|k| self.region.is_active(&node.operands[*k])).collect();
         match (&node.op, node.op.describe().linearity) {

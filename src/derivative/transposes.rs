@@ -5,7 +5,7 @@ use super::expr::{Expr, LOWER};
 use super::guards::{Cotangent, Guard};
 use super::indexed;
 use super::sampled::Outer;
-use crate::graph::{Band, Batching, Binary, Core, Extent, Node, Op, Structure, Unary};
+use crate::graph::{Band, Batching, Binary, Core, Extent, Node, Op, Structure, Ty, Unary};
 use crate::tensor::patterns;
 
 /// What `cotangent`, which is that of `y`, adds to that of operand `k`. The others are held fixed.
@@ -100,7 +100,9 @@ fn moved(y: &Expr, node: &Node, k: usize, cotangent: &Cotangent) -> Cotangent {
         Op::Gather => y.of(patterns::scatter(call, node, &value.value)),
 
         Op::ReduceBatch { axis, .. } => value.apply(Op::InsertBatchAxis(axis)).broadcast(&x.ty.batch),
-        Op::InsertBatchAxis(axis) => value.apply(Op::ReduceBatch { op: Binary::Add, axis }),
+        Op::InsertBatchAxis(axis) => value.apply(Op::RemoveBatchAxis(axis)),
+        Op::RemoveBatchAxis(axis) => value.apply(Op::InsertBatchAxis(axis)),
+        Op::SliceBatch { axis, start, .. } => indexed::padded(&dense(value), axis, start, &x.ty.batch),
         Op::RowsToBatch => dense(value).apply(Op::BatchToRows),
         Op::BatchToRows => dense(value).apply(Op::RowsToBatch),
         Op::Reshape { .. } => dense(value).apply(Op::Reshape { rows: x.ty.core.rows, cols: x.ty.core.cols }),
@@ -109,9 +111,8 @@ fn moved(y: &Expr, node: &Node, k: usize, cotangent: &Cotangent) -> Cotangent {
         Op::Stack => {
             let axis = node.ty.batch.len() - 1;
             let part = value.apply(Op::SliceBatch { axis, start: Extent::Fixed(k), len: Extent::ONE });
-            part.apply(Op::ReduceBatch { op: Binary::Add, axis })
+            part.apply(Op::RemoveBatchAxis(axis))
         }
-        Op::SliceBatch { axis, start, .. } => indexed::padded(&dense(value), axis, start, x.ty.batch[axis]),
         Op::Take => indexed::scattered(&dense(value), &y.operand(1), &x.ty.batch),
         Op::Scatter { .. } => indexed::taken(&dense(value), &y.operand(1)),
         ref op => y.refusal(&format!("`{}` has no derivative", op.name())),
@@ -121,6 +122,11 @@ fn moved(y: &Expr, node: &Node, k: usize, cotangent: &Cotangent) -> Cotangent {
     match node.op.describe().batching {
         Batching::Own if by_systems => Cotangent { value: back(&cotangent.value), ..cotangent.clone() },
         Batching::Own => cotangent.rearranged(Some(node.ty.core.densified()), back),
+        // The systems that it never reads do not count.
+        _ if matches!(node.op, Op::SliceBatch { .. } | Op::Take) && cotangent.guards.is_empty() => {
+            let always = y.filled(1.0, Core::dense(Ty::Bool, 1, 1));
+            Cotangent::masked(cotangent.value.clone(), Some(always), true).rearranged(None, back)
+        }
         _ => cotangent.rearranged((!keeps_core).then(|| node.ty.core.densified()), back),
     }
 }

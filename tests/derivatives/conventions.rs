@@ -55,6 +55,9 @@ fn entries_that_are_never_read_have_no_derivative() {
         check(&jvp(&a, &Matrix::new(array![[0.0, 1.0], [0.0, 0.0]]), f).1, &arr0(0.0), 0.0);
     }
     check(&grad(&Vector::new(array![-1.0, 4.0]), |x| x.sqrt().at(1)).1, &array![0.0, 0.25], 0.0);
+    let x = Scalar::new(array![-1.0, 4.0, 16.0]);
+    check(&grad(&x, |x| x.sqrt().slice_batch(0, 1..3)).1, &array![0.0, 0.25, 0.125], 0.0);
+    check(&grad(&x, |x| x.sqrt().take(&Scalar::new(array![1, 1]))).1, &array![0.0, 0.5, 0.0], 0.0);
     // The argument is dense, whatever it was.
     check(&grad(&Matrix::<f64>::eye(2), |a| a.sum()).1, &Array2::ones((2, 2)), 0.0);
 }

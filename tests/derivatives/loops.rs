@@ -34,6 +34,26 @@ fn through_scans_in_both_directions() {
 }
 
 #[test]
+fn through_a_smoother_on_slices_of_its_filter() {
+    twice(&[entries(1, &[4, 2, 1, 1]), entries(2, &[1, 1])], &|x| {
+        let (series, rate) = (scalar(&x[0]).move_batch_axis(0, 1), scalar(&x[1]));
+        let step = |s: &Scalar<f64>, y: &Scalar<f64>| ((s * &rate + y).sin(), s * y);
+        let (last, filtered) = scan(Scalar::from(1.0), series, step);
+        vec![of_scalar(&scan_back(last, filtered.slice_batch(1, 0..3), step).1)]
+    });
+}
+
+#[test]
+fn through_scans_of_one_step_or_none() {
+    for shape in [[3, 1, 1, 1], [3, 0, 1, 1], [0, 4, 1, 1]] {
+        once(&[entries(1, &shape), entries(2, &[1, 1])], &|x| {
+            let (last, all) = scan(x[1].exp(), x[0].clone(), |s, y| ((s * y + &x[1]).sin(), s * y));
+            vec![last, all]
+        });
+    }
+}
+
+#[test]
 fn through_iterate_whatever_its_most_steps() {
     let x = [array![0.3, 2.1, 9.7, 77.7].into_shape_with_order(vec![4, 1, 1]).unwrap(), entries(2, &[1, 1])];
     let shrink = |most: usize| {

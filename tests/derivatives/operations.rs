@@ -1,7 +1,7 @@
 //! Each operation, in both modes and twice over.
 
-use fusemat::ndarray::ArrayD;
-use fusemat::{Matrix, Structure, Vector, krylov};
+use fusemat::ndarray::{ArrayD, array};
+use fusemat::{Matrix, Scalar, Structure, Vector, krylov};
 
 use crate::common::{definite, needing_pivots, stack};
 use crate::harness::*;
@@ -101,6 +101,44 @@ fn moves_between_the_batch_and_the_core() {
 }
 
 #[test]
+fn layouts_of_the_batch() {
+    twice(&shaped(&[&[2, 3, 2, 2], &[3, 2, 2]]), &|x| {
+        let (a, b) = (&x[0].sin(), &x[1]);
+        let slices =
+            [a.slice_batch(0, 1..2), a.slice_batch(1, 1..3) * b.slice_batch(0, 0..2), a.slice_batch(1, 2..2)];
+        let moves = [
+            a.move_batch_axis(0, 1),
+            a.reshape_batch(&[3, 2]),
+            b.broadcast_batch(&[2, 3]),
+            Matrix::stack(&[a, b]),
+        ];
+        let others =
+            [a.flatten().reshape(1, 4), a.max_batch_axis(1), a.min_batch_axis(0), of_scalar(&a.mean())];
+        slices.into_iter().chain(moves).chain(others).map(|y| y.exp()).collect()
+    });
+}
+
+#[test]
+fn indices() {
+    let (list, lists) = (Scalar::new(array![2, 0, 2, 1]), Scalar::new(array![[1, 1, 0], [2, 0, 0]]));
+    twice(&shaped(&[&[3, 2, 1], &[2, 3, 2, 1]]), &|x| {
+        let (shared, own) = (&x[0].exp(), &x[1].exp());
+        let largest = vector(shared).to_elements().take(&vector(shared).argmax());
+        let taken = [
+            shared.take(&list),
+            shared.take(&lists),
+            own.insert_batch_axis(1).take(&lists),
+            of_scalar(&largest),
+        ];
+        taken
+            .into_iter()
+            .chain([own.scatter_add(&lists, 4), shared.scatter_add(&lists, 3)])
+            .map(|y| y.sin())
+            .collect()
+    });
+}
+
+#[test]
 fn dense_solves_and_determinants() {
     let x = [stack(&needing_pivots(1, 2, 4), 2), entries(2, &[4, 2])];
     twice(&x, &|x| {
@@ -179,6 +217,19 @@ fn spectra_and_the_exponential() {
         twice(&shaped(&[&shape]), &|x| {
             let (u, s, vt) = x[0].svd();
             vec![s.as_column(), u.dot(&vt), &u * &u, &vt * &vt]
+        });
+    }
+}
+
+#[test]
+fn matrices_of_order_one_and_empty_ones() {
+    for shape in [[2, 1, 1], [2, 0, 0], [0, 2, 2]] {
+        once(&[entries(1, &shape) + 3.0], &|x| {
+            let (a, spd) = (&x[0], x[0].assume(Structure::PositiveDefinite));
+            let ((_, l, u), (q, r), (w, v), (left, s, vt)) = (a.lu(), a.qr(), a.eigh(), a.svd());
+            let scalars = [a.det(), a.norm(), a.trace(), w.sum(), s.sum()].map(|y| of_scalar(&y));
+            let solved = [a.solve(&a.sin()), spd.inv(), a.lstsq(&a.exp()), a.cholesky(), a.expm(), a.dot(a)];
+            [l, u, q, r, v, left.dot(&vt)].into_iter().chain(scalars).chain(solved).collect()
         });
     }
 }

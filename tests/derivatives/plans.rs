@@ -1,6 +1,6 @@
 //! What derivatives cost.
 
-use fusemat::ndarray::Array;
+use fusemat::ndarray::{Array, array};
 use fusemat::{Algorithm, Device, Matrix, Scalar, Structure, Vector, grad, iterate, repeat};
 
 use crate::common::*;
@@ -70,4 +70,13 @@ fn stored_states_run_in_chunks_or_are_refused() {
         );
         assert!(device.with_memory_limit(600).eval(&g).unwrap_err().to_string().contains("out of memory"));
     }
+}
+
+#[test]
+fn a_long_chain_of_selects_is_differentiated_at_once() {
+    let chain =
+        |depth: usize, w: &Scalar<f64>| (0..depth).fold(w.clone(), |x, _| x.gt(0.0).select(&x + w, 1.0));
+    let w = Scalar::new(array![1.0, -1.0]);
+    assert_eq!(grad(&w, |w| chain(5000, w)).1.shape().unwrap(), [2]);
+    crate::harness::check(&grad(&w, |w| chain(30, w)).1, &array![31.0, 1.0], 0.0);
 }

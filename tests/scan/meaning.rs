@@ -54,6 +54,22 @@ fn inputs_may_be_shared_strided_computed_or_masks() {
 }
 
 #[test]
+fn time_may_be_the_first_axis_in_memory_and_a_state_may_hold_integers() {
+    let x = numbers(&[7, 37, 2]);
+    let inputs = (Vector::new(x.clone()).move_batch_axis(0, 1), Scalar::new(Array::from_iter(0..7)));
+    let ((count, _), sums) = scan((Scalar::from(0), Vector::zeros(2)), inputs, |(count, sum), (x, t)| {
+        ((count + x.sum().gt(0.0).select(t, 0), sum + x), sum + x)
+    });
+    check(&sums.move_batch_axis(1, 0), &running_sums(x.clone(), 0), 0.0);
+    let counts =
+        Array::from_shape_fn((7, 37), |(t, k)| t as f64 * f64::from(x[[t, k, 0]] + x[[t, k, 1]] > 0.0));
+    check(&count.cast::<f64>(), &counts.sum_axis(Axis(0)), 0.0);
+    for device in compiled_devices() {
+        assert_eq!(device.plan((&sums.move_batch_axis(1, 0), &count)).unwrap().kernels().len(), 1);
+    }
+}
+
+#[test]
 fn a_scan_needs_no_state() {
     let x = numbers(&[3, 4]);
     let ((), squares) = scan((), Scalar::new(x.clone()), |(), x| ((), x * x));

@@ -101,7 +101,7 @@ pub(super) fn choose(kernel: &Kernel, arch: u32, systems: BatchClass) -> Schedul
         Schedule { headroom: FIXED_HEADROOM, ..block(team.workers) }
     } else if kernel.parts.is_some() {
         block(256)
-    } else if registers <= if has_series(kernel) { ARRAY_REGISTERS / 2 } else { ARRAY_REGISTERS } {
+    } else if registers <= ARRAY_REGISTERS {
         thread
     } else if let Some(lanes) = lanes_for_recurrence(kernel, base.room(), systems) {
         Schedule { lanes, ..thread }
@@ -119,7 +119,7 @@ pub(super) fn choose(kernel: &Kernel, arch: u32, systems: BatchClass) -> Schedul
     }
 }
 
-/// Whether a loop reads or writes a series. Moving its strips takes about half of a thread's registers.
+/// Whether a loop reads or writes a series.
 fn has_series(kernel: &Kernel) -> bool {
     kernel.arrays.iter().any(|decl| kernel.moves_with_a_loop(decl))
 }

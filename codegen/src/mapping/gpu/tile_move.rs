@@ -221,7 +221,10 @@ impl Translator<'_> {
         let mut body = self.nested(|t| body(t, &counter.into()));
         let invariant = lift_invariant_test(&mut body, counter);
         let most = if self.overflows { IN_FLIGHT } else { MOST_UNROLLED };
-        let unroll = Stmt::Gpu(GpuStmt::Unroll((trips > most).then_some(IN_FLIGHT)));
+        // The strips of a series move while all of a loop's state is live, and each pass has a test of its own.
+        let (most, at_once) =
+            if self.kernel.ragged.is_empty() { (most, IN_FLIGHT) } else { (FEW_PASSES, FEW_PASSES) };
+        let unroll = Stmt::Gpu(GpuStmt::Unroll((trips > most).then_some(at_once)));
         let passes = Stmt::For { counter, start: 0.into(), end: trips.into(), step: 1, body };
         self.push_if(invariant, vec![unroll, passes]);
     }
