@@ -45,6 +45,8 @@ pub mod krylov;
 
 mod derivative;
 
+mod matrix_functions;
+
 pub mod fit;
 pub mod ode;
 

@@ -58,7 +58,7 @@ pub fn capture(outputs: &[Arc<Node>]) -> (Program, Bindings) {
                 terms.push(operands[0]);
                 continue;
             }
-            (_, Op::Detach | Op::Gradient | Op::Solved(_) | Op::Surrogate) => {
+            (_, Op::Detach | Op::Gradient | Op::Solved(_) | Op::Surrogate | Op::Ruled(_)) => {
                 terms.push(operands[0]);
                 continue;
             }

@@ -44,7 +44,7 @@ pub fn flops(op: &Op, result: Core, operands: &[Core]) -> u64 {
         Op::Loop(_) | Op::State { .. } | Op::AtStep { .. } | Op::Emit { .. } => 0,
         Op::Final { .. } | Op::Stacked { .. } => 0,
         Op::Leaf | Op::Input(_) | Op::Constant { .. } | Op::Fill { .. } | Op::Eye { .. } => 0,
-        Op::Detach | Op::Traced { .. } | Op::Gradient | Op::Solved(_) | Op::Surrogate => 0,
+        Op::Detach | Op::Traced { .. } | Op::Gradient | Op::Solved(_) | Op::Surrogate | Op::Ruled(_) => 0,
         Op::Named | Op::Opaque | Op::Equilibrated | Op::Fail | Op::Failed => 0,
         Op::Select { .. } | Op::Cast(_) | Op::Block { .. } | Op::Sparse { .. } | Op::Gather => 0,
         Op::Densify | Op::Assume(_) | Op::Transpose | Op::Slice { .. } => 0,

@@ -151,7 +151,7 @@ impl Op {
             Op::Named => row(until(Built), &[Any], Marker, Own, Jointly),
             Op::Traced { .. } | Op::Gradient => row(until(Built), &[Any], Marker, Own, Jointly),
             Op::Detach => row(until(Built), &[Any], Marker, Own, Constant),
-            Op::Solved(_) => row(until(Built), &[Real], Marker, Own, Nowhere),
+            Op::Solved(_) | Op::Ruled(_) => row(until(Built), &[Real], Marker, Own, Nowhere),
             Op::Surrogate => row(until(Built), &[Real], Marker, Own, Jointly),
             Op::Opaque => row(until(Rewritten), &[Any], Marker, Own, Jointly),
             Op::Equilibrated => row(Rewritten..=Rewritten, &[Any], Marker, Own, Jointly),

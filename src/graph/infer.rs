@@ -199,7 +199,7 @@ impl Op {
             Op::Routine(routine) => routine.results(operands)[0].core,
             Op::Library(ref op) => op.core(operands)?,
             Op::Project { core, .. } => core,
-            Op::Detach | Op::Traced { .. } | Op::Gradient | Op::Solved(_) | Op::Surrogate => a,
+            Op::Detach | Op::Traced { .. } | Op::Gradient | Op::Solved(_) | Op::Surrogate | Op::Ruled(_) => a,
             Op::Named
             | Op::Opaque
             | Op::Equilibrated

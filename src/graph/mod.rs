@@ -38,7 +38,7 @@ pub use loops::Roles;
 pub use method::{Algorithm, Method};
 pub use node::{Node, Payload};
 pub use offsets::lift_offsets;
-pub use op::{Course, Input, Iota, Krylov, KrylovMethod, Loop, LoopId, Op};
+pub use op::{Course, Input, Iota, Krylov, KrylovMethod, Loop, LoopId, MatrixFunction, Op};
 pub use program::{Id, Program, Results, Term, Writer};
 pub use scopes::Scopes;
 pub use strided::Strided;

@@ -85,7 +85,7 @@ impl Node {
 
     /// The operands that its value is computed from.
     pub fn computed_from(&self) -> &[Arc<Node>] {
-        if matches!(self.op, Op::Gradient | Op::Solved(_) | Op::Surrogate) {
+        if matches!(self.op, Op::Gradient | Op::Solved(_) | Op::Surrogate | Op::Ruled(_)) {
             &self.operands[..1]
         } else {
             &self.operands

@@ -68,6 +68,15 @@ pub enum KrylovMethod {
     Bicgstab,
 }
 
+/// A function that is smooth where the vectors that it is computed from are not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum MatrixFunction {
+    /// `(u, a)`: the orthogonal factor of A = U·P.
+    Polar,
+    /// `(y, factors, f(w), f′(w))`: V·f(W)·Vᵀ.
+    OfEigenvalues,
+}
+
 /// An operation, without its operands. Batch axes broadcast unless a variant says otherwise.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Op {
@@ -120,6 +129,8 @@ pub enum Op {
     Solved(Box<Krylov>),
     /// `(x, surrogate)`: `x`, which is detached, with the derivatives of another expression for the same value.
     Surrogate,
+    /// `(y, …)`: `y`, which is detached, and whose derivative follows from the other operands by a rule of its own.
+    Ruled(MatrixFunction),
     /// The operand with its known zeros stored.
     Densify,
     /// The entries that the promise allows to be read, mirrored if it is of symmetry. Never merged with its operand.

@@ -6,6 +6,7 @@ mod common;
 mod conventions;
 mod harness;
 mod loops;
+mod matrix_functions;
 mod operations;
 mod plans;
 mod random;

@@ -12,7 +12,7 @@ pub(super) use solves::frechet;
 pub(super) use spectral::undefined_entries;
 
 use super::expr::Expr;
-use crate::graph::{Method, Op};
+use crate::graph::{MatrixFunction, Method, Op};
 
 /// The tangent of `y`, given those of its operands, of which one at least is present.
 pub(super) fn tangent(y: &Expr, d: &[Option<Expr>]) -> Option<Expr> {
@@ -37,6 +37,8 @@ pub(super) fn tangent(y: &Expr, d: &[Option<Expr>]) -> Option<Expr> {
         Op::Part(Method::Qr, index) => Some(factors::qr(index, &x, dx?)),
         Op::Part(Method::Eigh, index) => Some(spectral::eigh(index, &x, dx?)),
         Op::Part(Method::Svd, index) => Some(spectral::svd(index, &x, dx?)),
+        Op::Ruled(MatrixFunction::Polar) => Some(spectral::polar(&y.operand(1), d[1].as_ref()?)),
+        Op::Ruled(MatrixFunction::OfEigenvalues) => spectral::of_eigenvalues(y, d[1].as_ref(), d[2].as_ref()),
         ref op => Some(y.refusal(&format!("`{}` has no derivative", op.name()))),
     };
     Some(tangent?.spread(y.core()))

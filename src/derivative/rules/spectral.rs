@@ -1,7 +1,7 @@
-//! Eigenvalues and singular values, and their vectors.
+//! Eigenvalues and singular values, their vectors, and the functions of a matrix that are made of those.
 
-use crate::derivative::expr::Expr;
-use crate::graph::{Binary, Core, Method, Op, Ty, Unary};
+use crate::derivative::expr::{Expr, total};
+use crate::graph::{Binary, Core, MatrixFunction, Method, Op, Ty, Unary};
 
 /// Values that are within this many ε of each other, for each of them and relative to the largest, may differ by
 /// rounding alone.
@@ -74,6 +74,56 @@ pub(super) fn svd(index: usize, factors: &Expr, da: &Expr) -> Expr {
     }
 }
 
+/// With P = Uᵀ·dA·V, the polar factor U·Vᵀ moves by U·Ω·Vᵀ, where Ωᵢⱼ = (Pᵢⱼ − Pⱼᵢ) / (sᵢ + sⱼ). A tall one also gains
+/// (I − U·Uᵀ)·dA·V·S⁻¹·Vᵀ.
+pub(super) fn polar(a: &Expr, da: &Expr) -> Expr {
+    let factors = a.apply(Op::Factor(Method::Svd));
+    let [u, s, vt] = [0, 1, 2].map(|index| factors.apply(Op::Part(Method::Svd, index)));
+    let spectrum = Spectrum::of(&s);
+    let tall = |u: &Expr, da: &Expr, v: &Expr| {
+        let (image, Core { rows, cols, .. }) = (da.dot(v), u.core());
+        let p = u.t().dot(&image);
+        let within = u.dot(&((&p - p.t()) * spectrum.reciprocal(&(&spectrum.across + spectrum.across.t()))));
+        let beyond = (rows > cols).then(|| (image - u.dot(&p)) * in_each_row(&spectrum.reciprocal(&s), rows));
+        beyond.into_iter().fold(within, |sum, term| sum + term).dot(&v.t())
+    };
+    if a.core().rows >= a.core().cols { tall(&u, da, &vt.t()) } else { tall(&vt.t(), &da.t(), &u).t() }
+}
+
+/// Daleckii and Krein: V·f(W)·Vᵀ moves by V·(F ∘ Vᵀ·dA·V + diag(df))·Vᵀ, where F holds the divided differences of f
+/// off its diagonal. `df` has all that moves f(w), be it w or a parameter of f.
+pub(super) fn of_eigenvalues(y: &Expr, da: Option<&Expr>, df: Option<&Expr>) -> Option<Expr> {
+    let [w, v] = [0, 1].map(|index| y.operand(1).apply(Op::Part(Method::Eigh, index)));
+    let turning = da.map(|da| v.t().dot(&da.dot(&v)) * divided_differences(&w, &y.operand(2), &y.operand(3)));
+    let stretching = df.map(|df| df.apply(Op::FromDiagonal(0)));
+    Some(v.dot(&total([turning, stretching])?).dot(&v.t()))
+}
+
+/// (fⱼ − fᵢ) / (wⱼ − wᵢ), and 0 on the diagonal. Where cancellation spoils that, the mean of the two slopes stands in.
+fn divided_differences(w: &Expr, f: &Expr, slopes: &Expr) -> Expr {
+    let Core { ty, rows: n, .. } = w.core();
+    let (spectrum, f, slopes) = (Spectrum::of(w), in_each_row(f, n), in_each_row(slopes, n));
+    let (run, rise, mean) = (spectrum.gaps(), &f - f.t(), (&slopes + slopes.t()) * 0.5);
+    let is_within = |x: &Expr, share: f64, of: &Expr| {
+        let size = of.unary(Unary::Abs);
+        x.unary(Unary::Abs).binary(Binary::Le, (&size + size.t()) * share)
+    };
+    let epsilon = ty.limits().epsilon;
+    let is_close =
+        spectrum.vanishes(&run).binary(Binary::Or, is_within(&run, epsilon.sqrt(), &spectrum.across));
+    // The mean is the better of the two for as long as they differ by no more than the quotient's rounding.
+    let agrees = is_within(&(&rise - &mean * &run), ROUNDING * epsilon, &f);
+    let differences = is_close.binary(Binary::Or, agrees).select(&mean, rise / &run);
+    differences.only_where(&w.step(Op::Eye { ty, n }, []).equals(0.0))
+}
+
+/// A polar factor has no derivative if two singular values vanish, or one of a rectangular matrix.
+fn undefined_polar(u: &Expr) -> Option<Expr> {
+    let (s, core) = (u.operand(1).apply(Op::Factor(Method::Svd)).apply(Op::Part(Method::Svd, 1)), u.core());
+    let deciding = s.core().rows.checked_sub(1 + usize::from(core.rows == core.cols))?;
+    Some(Spectrum::of(&s).vanishes(&s.slice((deciding, 0), (1, 1))).spread(core))
+}
+
 /// If `y` holds eigenvectors or singular vectors, the mask of those that have no derivative: each whose value
 /// coincides with another, or with the zeros of a rectangular matrix.
 pub(in crate::derivative) fn undefined_entries(y: &Expr) -> Option<Expr> {
@@ -81,6 +131,7 @@ pub(in crate::derivative) fn undefined_entries(y: &Expr) -> Option<Expr> {
         Op::Part(Method::Eigh, 1) => (Op::Part(Method::Eigh, 0), y.core(), false),
         Op::Part(Method::Svd, 0) => (Op::Part(Method::Svd, 1), y.core(), false),
         Op::Part(Method::Svd, 2) => (Op::Part(Method::Svd, 1), y.core().t(), true),
+        Op::Ruled(MatrixFunction::Polar) => return undefined_polar(y),
         _ => return None,
     };
     let values = y.operand(0).apply(values);
