@@ -1,7 +1,7 @@
 //! First batch axes of any length.
 
 use fusemat::ndarray::{ArrayD, IxDyn};
-use fusemat::{Device, ErrorKind, Matrix, Scalar, Tensor, Vector, iterate, krylov, repeat, scan};
+use fusemat::{Device, ErrorKind, Matrix, Scalar, Tensor, Vector, grad, iterate, krylov, repeat, scan};
 
 use crate::common::{self, assert_close};
 use crate::{random, solver, systems};
@@ -71,6 +71,24 @@ fn a_scan_varies_in_its_series_or_in_its_steps() {
     varies(&[5, 5], sums);
     varies(&[5], sums);
     is_fixed(|x| scan(Scalar::from(1.0), x.clone(), |power, _| (power * 2.0, power.clone())).1);
+}
+
+#[test]
+fn indices_and_derivatives_follow_the_length() {
+    varies(&[5], |x: &Scalar<f64>| x * Scalar::arange(x.shape().unwrap()[0]));
+    varies(&[5, 2], |x: &Vector<f64>| grad(x, |x| x.sum()).1);
+    varies(&[5, 2], |x: &Vector<f64>| grad(&Scalar::from(0.5), |c| (x * c).exp().sum()).1);
+}
+
+#[test]
+fn a_table_or_a_maximum_needs_a_system() {
+    let (device, x) = (Device::cpu(), Scalar::<f64>::placeholder(&[5]));
+    for output in [x.max_batch_axis(0), x.take(&Scalar::from(1))] {
+        let (function, mut got) = (device.compile(&x, &output).unwrap(), 0.0);
+        function.call([3.0, 4.0], &mut got).unwrap();
+        let error = function.call([0.0; 0], &mut got).unwrap_err();
+        assert!(got == 4.0 && error.to_string().contains("argument 0 has no systems"), "{error}");
+    }
 }
 
 #[test]

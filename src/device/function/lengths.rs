@@ -11,7 +11,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use crate::device::outputs::Nodes;
-use crate::graph::{Batching, Extent, Loop, LoopId, Node, Op, Payload, SHORT_AXIS, Type, fold, unkeyed};
+use crate::graph::{
+    Batching, Binary, Extent, Loop, LoopId, Node, Op, Payload, SHORT_AXIS, Type, fold, unkeyed,
+};
 use crate::{Error, ErrorKind, Result};
 
 /// The length of one axis.
@@ -60,6 +62,8 @@ pub struct Lengths {
     pub given: Vec<usize>,
     /// A number near each that occurs nowhere else in the expression, so that `capture` gives it a symbol of its own.
     pub marks: Vec<usize>,
+    /// Whether each may be zero.
+    pub may_vanish: Vec<bool>,
 }
 
 struct Unifier {
@@ -72,6 +76,8 @@ struct Unifier {
     repeated: Vec<Axis>,
     /// Axes that a fold takes away.
     folded: Vec<Axis>,
+    /// Axes that a plan may take to hold something: those of tables, and those of a maximum or a minimum.
+    nonempty: Vec<Axis>,
     /// The lengths that scatters give. Each is a plain number, which may have been taken from a placeholder.
     targets: Vec<usize>,
 }
@@ -142,13 +148,20 @@ impl Unifier {
                 self.fix(first[axis]);
                 first[axis] = fixed(&batch[axis]);
             }
-            Op::ReduceBatch { axis, .. } => self.folded.push(first.remove(axis)),
+            Op::ReduceBatch { op, axis } => {
+                self.nonempty.extend(matches!(op, Binary::Max | Binary::Min).then_some(first[axis]));
+                self.folded.push(first.remove(axis));
+            }
+            // It has the length of whatever it meets. With one entry it has no stride to count by.
+            Op::Iota(_) if matches!(batch, [len] if *len != Extent::ONE) => {
+                return both(Axes::from_slice(&[self.fresh(&batch[0])]));
+            }
             Op::MoveBatchAxis { from, to } => {
                 let axis = first.remove(from);
                 first.insert(to, axis);
             }
             Op::Take => {
-                first.pop();
+                self.nonempty.extend(first.pop());
                 first = self.broadcast_or_fixed(batch, &[first, axes[1].clone()]);
             }
             Op::Stack | Op::Scatter { .. } => {
@@ -238,6 +251,7 @@ impl Lengths {
             steps: FxHashMap::default(),
             repeated: Vec::new(),
             folded: Vec::new(),
+            nonempty: Vec::new(),
             targets: Vec::new(),
         };
         let mut firsts: Vec<Axis> = Vec::new();
@@ -273,9 +287,11 @@ impl Lengths {
         let targets = std::mem::take(&mut unifier.targets);
         firsts.iter().filter(|first| targets.contains(&first.len)).for_each(|first| unifier.fix(*first));
 
-        let Unifier { variables, entries, .. } = unifier;
+        let Unifier { variables, entries, nonempty, .. } = unifier;
         firsts.retain(|first| !variables.equiv(first.variable, FIXED));
-        let mut taken = FxHashSet::default();
+        let may_vanish =
+            |first: &Axis| !nonempty.iter().any(|axis| variables.equiv(axis.variable, first.variable));
+        let (may_vanish, mut taken) = (firsts.iter().map(may_vanish).collect(), FxHashSet::default());
         let mut side =
             |axis: Axis| match firsts.iter().position(|first| variables.equiv(first.variable, axis.variable))
             {
@@ -296,7 +312,7 @@ impl Lengths {
             (least.max(*len)..).find(|mark| taken.insert(*mark)).expect("few numbers are taken")
         };
         let marks = given.iter().enumerate().map(mark).collect();
-        Ok(Lengths { entries, outputs, marks, given })
+        Ok(Lengths { entries, outputs, marks, may_vanish, given })
     }
 
     pub fn of_argument(&self, position: usize) -> &[Side] {

@@ -119,6 +119,11 @@ impl Signature {
             }
             (lengths[which], setters[which]) = (length, setters[which].or(Some(k)));
         }
+        let is_missed = |(_, port): &(usize, &Port)| matches!(port.sides.first(), Some(&Side::Varies(which)) if lengths[which] == 0 && !self.lengths.may_vanish[which]);
+        if let Some((k, _)) = self.arguments.iter().enumerate().find(is_missed) {
+            let fault = "has no systems, and the program picks from them or takes their maximum or minimum";
+            return Err(refuse(k, ErrorKind::Shape, fault.into()));
+        }
         for (k, (port, loan)) in self.arguments.iter().zip(loans).enumerate() {
             loan.conform(port.ty, port.shape(&lengths)).map_err(|(kind, mut fault)| {
                 if kind == ErrorKind::Shape && port.batch_axes > 0 && matches!(port.sides[0], Side::Fixed(_)) {
