@@ -59,6 +59,10 @@ impl Padded {
     /// With an odd stride, lanes meet different banks along a row and down a column alike. Systems an odd multiple
     /// of `lanes` apart then fill the banks that the others leave.
     fn for_any_access(array: Array, lanes: usize) -> Padded {
+        // Such systems start in different banks as they are, and with no gaps a move needs no division.
+        if array.entries() % 2 == 1 && array.cols > 1 && lanes * array.ty.bytes() >= BANK_BYTES {
+            return Padded::dense(array);
+        }
         Padded::with_rows(array, lanes, if lanes == 1 { array.cols } else { array.cols | 1 })
     }
 
