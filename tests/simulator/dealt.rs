@@ -1,8 +1,10 @@
 //! Factorisations whose rows stay in registers: their pivots, their failures and their range, on each kind of team.
+//! Cyclic reduction divides as they do.
 
 use fusemat::internals::interpreter;
 use fusemat::internals::tuning::impose;
-use fusemat::{Device, FailureKind, Matrix, Real, Structure};
+use fusemat::ndarray::{Array1, Array2};
+use fusemat::{Algorithm, Device, FailureKind, Matrix, Real, Structure, Vector};
 
 use crate::common::{
     Dense, assert_close, definite, each, epsilon, needing_pivots, random, solve_ratio, stack, tensor, unstack,
@@ -111,6 +113,16 @@ fn cholesky_takes_rows_of_any_size_and_names_the_first_bad_pivot() {
         assert_close(&stack(&l[..1], 2), &stack(&[expected], 2), 16.0, "the factor");
         assert_eq!(Dense::from_fn(n, n, |i, j| l[1][(i, j)] / scale(i)), l[0], "order {n}");
     }
+}
+
+#[test]
+fn cyclic_reduction_reaches_the_largest_numbers() {
+    let x = Vector::new(Array2::from_elem((3, 64), 1.5e308));
+    let (off, diagonal) = (Vector::new(Array1::from_elem(63, 1e-30)), Vector::new(Array2::ones((3, 64))));
+    let x = Matrix::tridiagonal(&off, &diagonal, &off).assume(Structure::DiagonallyDominant).solve(&x);
+    let device = Device::simulator();
+    assert_eq!(device.plan(&x).unwrap().algorithms(), [Algorithm::CyclicReduction]);
+    assert!(device.eval(&x).unwrap().iter().all(|x| *x == 1.5e308));
 }
 
 /// Among them are the loads of cards before sm_80, and the teams that earlier releases chose and stored.

@@ -37,7 +37,7 @@ impl Equations {
     fn set_divided(self, b: &mut Builder, i: &Index, pivot: Expr, equation: [Expr; 3], status: Var) {
         let pivot = b.var("pivot", pivot);
         b.fold(status, Binary::Max, judge(pivot.get(), Expr::literal(Ty::Status, 0.0)));
-        let divisor = Divisor::normalised(b, pivot.get());
+        let divisor = Divisor::under_one(b, pivot.get());
         self.set(b, i, equation.map(|entry| divisor.divide(entry)));
     }
 }

@@ -71,11 +71,21 @@ impl Divisor {
         Divisor::Reciprocal { scale, inverse }
     }
 
-    /// The same with no division, which on a GPU has a branch. The scale brings any pivot near 1, so the quotients
-    /// must stay a factor of 4 clear of overflow. A pivot that is zero or not finite gives NaN.
+    /// The same with no division, which on a GPU has a branch. The scale brings any pivot to between 2 and 4, so the
+    /// quotients must stay that far clear of overflow. A pivot that is zero or not finite gives NaN.
     pub(super) fn normalised(b: &mut Builder, pivot: Expr) -> Divisor {
+        Divisor::scaled(b, pivot, |scale| scale)
+    }
+
+    /// The same for any quotients, at the cost of one more multiplication: the scale brings the pivot just under 1.
+    pub(super) fn under_one(b: &mut Builder, pivot: Expr) -> Divisor {
+        Divisor::scaled(b, pivot, |scale| scale * 0.25)
+    }
+
+    fn scaled(b: &mut Builder, pivot: Expr, adjust: fn(Expr) -> Expr) -> Divisor {
         let pivot = b.share("pivot", pivot);
-        let scale = b.var("scale", (pivot.clone().abs() + pivot.ty.limits().min_positive).normaliser());
+        let scale =
+            b.var("scale", adjust((pivot.clone().abs() + pivot.ty.limits().min_positive).normaliser()));
         Divisor::Reciprocal { scale, inverse: b.var("inverse", (pivot * scale).reciprocal()) }
     }
 

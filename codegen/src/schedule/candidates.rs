@@ -66,6 +66,8 @@ pub struct Space {
     on_cpu: bool,
     /// Whether the kernel is written for its default, and has no other schedule.
     fixed: bool,
+    /// Whether it has more than scalars to keep in registers.
+    has_arrays: bool,
     teams: Vec<Team>,
 }
 
@@ -77,7 +79,8 @@ impl Space {
             Target::Cpu(processor) => (true, cpu_teams(kernel, processor.vector_bytes, systems)),
             Target::Cuda { .. } => (false, gpu_teams(kernel, &default)),
         };
-        Space { default, on_cpu, fixed: kernel.fixed.is_some(), teams }
+        let has_arrays = kernel.arrays.iter().any(|decl| decl.array.entries() > 1);
+        Space { default, on_cpu, fixed: kernel.fixed.is_some(), has_arrays, teams }
     }
 
     /// Whether a kernel with this schedule fits the machine, and can be built in a bounded time.
@@ -124,7 +127,7 @@ impl Space {
                 (1..=MOST_TILES).map(|tiles| Schedule { tiles, ..base }).collect()
             }
             Knob::Loads => [Loads::Plain, Loads::Async].map(|loads| Schedule { loads, ..base }).into(),
-            Knob::Registers if !cpu => {
+            Knob::Registers if !cpu && self.has_arrays => {
                 let budgets = [64, ARRAY_REGISTERS, ITERATING_REGISTERS]
                     .map(|registers| Schedule { registers, ..base });
                 let margins =

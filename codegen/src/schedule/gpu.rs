@@ -91,7 +91,9 @@ pub(super) fn choose(kernel: &Kernel, arch: u32, systems: BatchClass) -> Schedul
         warp_reductions: arch >= 80,
         ..Schedule::plain()
     };
-    let thread = Schedule { mapping: Mapping::Thread, ..base };
+    // Light kernels fill a multiprocessor with threads, and some cards hold only 16 blocks.
+    let threads = if systems == BatchClass::Many { 4 * WARP } else { WARP };
+    let thread = Schedule { mapping: Mapping::Thread, threads, ..base };
     let sub_warp = |lanes| Schedule { mapping: Mapping::SubWarp, lanes, accumulators: SUMS_A_LANE, ..base };
     let block = |threads| Schedule { mapping: Mapping::Block, lanes: threads, threads, panel: 8, ..base };
     // Work on vectors alone has little to do while it waits, so its warps take half as much, and twice as many run.

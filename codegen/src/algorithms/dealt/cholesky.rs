@@ -28,7 +28,9 @@ pub(in crate::algorithms) fn factor(b: &mut Builder, schedule: &Schedule, l: Arr
         let divisor = Divisor::normalised(b, pivot.get());
         b.parallel("i", rows(first), |b, i| {
             b.store(finished, i, 0, work.at(i, first));
-            b.store(multipliers, i, 0, divisor.divide(work.at(i, first)));
+            // What lies above the diagonal could overflow, and must not reach the panel's finished columns.
+            let entry = Expr::index(i).gt(Expr::index(k)).select(work.at(i, first), 0.0);
+            b.store(multipliers, i, 0, divisor.divide(entry));
         });
         let within = |j: Counter| column.at(0, (j + k - first).lesser(first + (*width - 1)));
         step.update(b, [work, multipliers, finished, column], rows, within);
