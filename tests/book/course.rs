@@ -27,12 +27,11 @@ fn cuda(plan: &Plan) -> &str {
     plan.kernels()[0].source()
 }
 
-/// What a plan says of its first kernel's threads, such as "a block per system".
+/// What a plan says of its first kernel's threads, such as "8 lanes per system".
 fn mapping(plan: &Plan) -> String {
     let text = plan.to_string();
-    let start =
-        ["a thread per", "a sub-warp per", "a block per"].iter().filter_map(|words| text.find(words)).min();
-    text[start.expect("the plan names a mapping")..].split(['.', ',', '\n']).next().unwrap_or_default().into()
+    let (before, _) = text.split_once(" per system").expect("the plan names a mapping");
+    format!("{} per system", before.rsplit("with ").next().unwrap_or_default())
 }
 
 /// Simulated counts, a row for each version of a program.
@@ -241,7 +240,7 @@ fn lesson_6_mappings() -> Result<()> {
     page.show("plan", gpu.plan(&solve(16))?);
     page.show("counts", table);
     page.check("mappings")?;
-    for (n, words) in [(4, "a thread"), (16, "a sub-warp"), (72, "a block")] {
+    for (n, words) in [(4, "a thread"), (16, "4 lanes"), (72, "a block")] {
         assert!(mapping(&gpu.plan(&solve(n))?).starts_with(words));
     }
 
@@ -328,7 +327,7 @@ fn lesson_8_when_fusion_hurts() -> Result<()> {
     let [a, c] = [(); 2].map(|()| Matrix::<f64>::placeholder(&[1000, 8, 8]));
     let b = Vector::placeholder(&[1000, 8]);
     assert!(mapping(&gpu.plan(&a.solve(&b))?).starts_with("a thread"));
-    assert!(mapping(&gpu.plan(&(a.dot(&c) + &c).solve(&b))?).starts_with("a sub-warp")); // too much is live
+    assert!(mapping(&gpu.plan(&(a.dot(&c) + &c).solve(&b))?).contains("lanes")); // too much is live
     // ANCHOR_END: hurts_solution
     Ok(())
 }
