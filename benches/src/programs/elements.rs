@@ -6,8 +6,8 @@ use fusemat::{Device, Matrix, Scalar, Vector};
 use nalgebra::{Matrix3, SMatrix, Vector3};
 use rayon::prelude::*;
 
-use super::indexed::{evaluating, shared};
-use super::{Contest, Run};
+use super::indexed::shared;
+use super::{Contest, Run, evaluating};
 
 const LAMBDA: f64 = 1.5;
 const MU: f64 = 1.0;

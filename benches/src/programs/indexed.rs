@@ -1,63 +1,19 @@
-//! Programs that move between batch axes and cores, gather and scatter: grids, splines and clusters.
+//! Programs that move between batch axes and cores, gather and scatter: splines and clusters.
 
 use std::f64::consts::TAU;
 
 use fusemat::ndarray::{ArcArray, ArrayD, IxDyn};
-use fusemat::{Device, Matrix, Scalar, Structure, Tensor, Vector};
+use fusemat::{Matrix, Scalar, Structure, Vector};
 use nalgebra::{DMatrixView, DMatrixViewMut, Matrix3, Vector3};
 use rayon::prelude::*;
 
-use super::{Build, Contest, Run};
+use super::{Contest, evaluating};
 use crate::data::random;
 
 const POINTS: usize = 100_000;
 
-/// Evaluates one tensor into the results.
-pub fn evaluating<const R: usize>(program: Tensor<f64, R>) -> Build {
-    Box::new(move |device: &Device| {
-        let (program, device) = (program.clone(), device.clone());
-        let plan = device.plan(&program).unwrap();
-        (plan, Box::new(move |results: &mut [f64]| device.eval_into(&program, results).unwrap()) as Run)
-    })
-}
-
 pub fn shared(seed: u64, shape: &[usize]) -> ArcArray<f64, IxDyn> {
     random::<f64>(seed, shape).into_shared()
-}
-
-/// An implicit step of diffusion along each axis of a cube in turn.
-pub fn adi() -> Contest {
-    const N: usize = 160;
-    const RATIO: f64 = 0.4;
-    let grid = shared(1, &[N; 3]);
-    let off = Vector::ones(N) * -RATIO;
-    let a = Matrix::tridiagonal(&off, &(Vector::ones(N) * (1.0 + 2.0 * RATIO)), &off);
-    let sweep = |u: Scalar<f64>, axis: usize| {
-        a.solve(&Vector::from_elements(&u.move_batch_axis(axis, 2))).to_elements().move_batch_axis(2, axis)
-    };
-    let ours = evaluating((0..3).fold(Scalar::new(grid.clone()), sweep));
-
-    let mut inverses = [1.0 / (1.0 + 2.0 * RATIO); N];
-    (1..N).for_each(|i| inverses[i] = 1.0 / (1.0 + 2.0 * RATIO - RATIO * RATIO * inverses[i - 1]));
-    // Solves along the first axis of a block whose rows have `width` entries.
-    let thomas = move |u: &mut [f64], width: usize| {
-        u[..width].iter_mut().for_each(|u| *u *= inverses[0]);
-        for i in 1..N {
-            let (before, row) = u[(i - 1) * width..][..2 * width].split_at_mut(width);
-            row.iter_mut().zip(before).for_each(|(u, before)| *u = (*u + RATIO * *before) * inverses[i]);
-        }
-        for i in (0..N - 1).rev() {
-            let (row, after) = u[i * width..][..2 * width].split_at_mut(width);
-            row.iter_mut().zip(after).for_each(|(u, after)| *u += RATIO * inverses[i] * *after);
-        }
-    };
-    let peer = move |u: &mut [f64]| {
-        u.copy_from_slice(grid.as_slice().unwrap());
-        thomas(u, N * N);
-        u.par_chunks_mut(N * N).for_each(|plane| thomas(plane, N));
-        u.par_chunks_mut(N).for_each(|line| thomas(line, 1));
-    };
-    Contest { ours, peers: vec![("loops under rayon", Box::new(peer))], entries: [N * N * N; 2] }
 }
 
 /// Piecewise cubics, each with its own knots.

@@ -6,8 +6,7 @@ use fusemat::{Matrix, Scalar, Vector, iterate, jacobian};
 use nalgebra::{Matrix3, SMatrix, SVector, Vector3};
 use rayon::prelude::*;
 
-use super::Contest;
-use super::series::evaluating;
+use super::{Contest, evaluating};
 use crate::data::random;
 
 const ARMS: usize = 20_000;

@@ -4,12 +4,15 @@
 
 mod application;
 mod elementary;
+mod elements;
+mod grids;
+mod hires;
+mod indexed;
 mod kinematics;
 pub mod series;
-mod elements;
-mod indexed;
+mod spots;
 
-use fusemat::{Device, Plan};
+use fusemat::{Device, Plan, Tensor};
 
 /// One run of a contender, which writes all its results to a slice.
 pub type Run = Box<dyn FnMut(&mut [f64])>;
@@ -24,6 +27,15 @@ pub struct Contest {
     pub peers: Vec<(&'static str, Run)>,
     /// The entries that a run reads from its inputs, and those of its results.
     pub entries: [usize; 2],
+}
+
+/// Evaluates one tensor into the results.
+pub fn evaluating<const R: usize>(program: Tensor<f64, R>) -> Build {
+    Box::new(move |device: &Device| {
+        let (program, device) = (program.clone(), device.clone());
+        let plan = device.plan(&program).unwrap();
+        (plan, Box::new(move |results: &mut [f64]| device.eval_into(&program, results).unwrap()) as Run)
+    })
 }
 
 pub enum Target {
@@ -68,7 +80,8 @@ pub fn programs() -> Vec<Program> {
         Box::new(series::block_tridiagonal),
     );
     add("inverse kinematics, 7 joints, 20,000 arms", Speedup(2.5), Some(2), Box::new(kinematics::contest));
-    add("ADI step on 160³", Speedup(1.5), None, Box::new(indexed::adi));
+    add("ADI step on 160³", Speedup(1.5), None, Box::new(|| grids::adi(false)));
+    add("periodic ADI step on 160³", Speedup(1.5), None, Box::new(|| grids::adi(true)));
     add("10,000 splines of 64 knots, at 128 points each", Speedup(1.2), Some(2), Box::new(indexed::splines));
     for k in [8, 64] {
         add(
@@ -82,5 +95,7 @@ pub fn programs() -> Vec<Program> {
     add("stiffness of 20,000 hexahedra", Speedup(2.0), Some(2), Box::new(elements::hexahedra));
     add("20 steps of CG on 196,608 tetrahedra", Speedup(1.2), None, Box::new(elements::tetrahedra));
     add("one 256×256 matrix times 10,000 vectors", Speedup(0.9), None, Box::new(indexed::shared_matrix));
+    add("20,000 bounded fits of a spot on 7×7 pixels", Speedup(4.0), Some(2), Box::new(spots::contest));
+    add("HIRES by a Rosenbrock method, 2000 systems", Speedup(3.0), Some(2), Box::new(hires::contest));
     all
 }

@@ -2,23 +2,15 @@
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use fusemat::ndarray::{Array2, Axis};
-use fusemat::{Device, Matrix, Real, Scalar, Structure, Tensor, Vector, scan, scan_back};
+use fusemat::{Matrix, Real, Scalar, Structure, Vector, scan, scan_back};
 use nalgebra::{Matrix2, Matrix2x4, Matrix4, Matrix5, SMatrix, Vector2, Vector4, Vector5};
 use rayon::prelude::*;
 
-use super::{Build, Contest, Run};
+use super::{Contest, evaluating};
 use crate::data::{Input, random};
 
 pub const SERIES: usize = 10_000;
 pub const STEPS: usize = 500;
-
-/// fusemat's side of a contest with one result.
-pub fn evaluating<const R: usize>(result: Tensor<f64, R>) -> Build {
-    Box::new(move |device: &Device| {
-        let (plan, result, device) = (device.plan(&result).unwrap(), result.clone(), device.clone());
-        (plan, Box::new(move |results: &mut [f64]| device.eval_into(&result, results).unwrap()) as Run)
-    })
-}
 
 /// The same matrix, row by row.
 fn constant<const R: usize, const C: usize>(matrix: SMatrix<f64, R, C>) -> Matrix<f64> {
