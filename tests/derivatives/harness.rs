@@ -5,7 +5,7 @@ use std::panic::Location;
 use fusemat::ndarray::{Array, ArrayD, Dimension};
 use fusemat::{Device, Matrix, Real, Scalar, Tensor, Vector, grad, internals, jvp, vjp};
 
-use crate::common::{assert_close, compiled_devices, devices, settings};
+use crate::common::{assert_close, compiled_devices, everywhere};
 
 pub type M = Matrix<f64>;
 /// Functions take and give lists of matrices, which any tensors can be put into.
@@ -86,12 +86,17 @@ impl Case {
     }
 }
 
-/// Calls `test` under every setting, on the interpreter or else on the devices that `FUSEMAT_TEST_DEVICES` names.
-/// These tests have thousands of kernels, which take a quarter of an hour to compile for every device.
+/// Calls `test` under every setting on the devices that `FUSEMAT_TEST_DEVICES` names. That takes thousands of kernels,
+/// so by default it is only on the interpreter, with rewriting and fusion both on and both off.
 pub fn widely(mut test: impl FnMut(&Device, &str)) {
-    let is_asked = std::env::var_os("FUSEMAT_TEST_DEVICES").is_some();
-    for (name, device) in devices().iter().filter(|(name, _)| is_asked || *name == "interpreter") {
-        settings(name, device).iter().for_each(|(context, device)| test(device, context));
+    if std::env::var_os("FUSEMAT_TEST_DEVICES").is_some() {
+        return everywhere(test);
+    }
+    for on in [true, false] {
+        test(
+            &internals::interpreter().with_rewriting(on).with_fusion(on),
+            &format!("the interpreter, optimising: {on}"),
+        );
     }
 }
 
@@ -133,12 +138,11 @@ pub fn compiled(x: &[ArrayD<f64>], f: Function) {
 pub fn twice(x: &[ArrayD<f64>], f: Function) {
     once(x, f);
     let (at, caller) = (tensors(x), Location::caller());
+    let device = internals::interpreter().with_rewriting(false);
     let (dx, dy) = (tensors(&directions(300, &at)), tensors(&directions(400, &f(&at))));
     let weighed = |x: &Vec<M>| {
         f(x).iter().zip(&dy).map(|(y, dy)| (y * dy).sum().sum_batch()).reduce(|a, b| a + b).unwrap()
     };
-    Case::new(x, &|x| grad(x, weighed).1)
-        .check(&internals::interpreter(), &format!("over reverse mode at {caller}"));
-    Case::new(x, &|x| jvp(x, &dx, f).1)
-        .check(&internals::interpreter(), &format!("over forward mode at {caller}"));
+    Case::new(x, &|x| grad(x, weighed).1).check(&device, &format!("over reverse mode at {caller}"));
+    Case::new(x, &|x| jvp(x, &dx, f).1).check(&device, &format!("over forward mode at {caller}"));
 }

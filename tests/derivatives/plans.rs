@@ -28,7 +28,8 @@ fn bands_and_patterns_cost_their_entries() {
     const N: usize = 100_000;
     let (v, s) = (Vector::<f64>::placeholder(&[N]), Scalar::from(2.0));
     let (indptr, indices): (Vec<_>, Vec<_>) = ((0..=N).collect(), (0..N).map(|i| i * 7 % N).collect());
-    let matrices: [&dyn Fn(&Vector<f64>) -> M; 2] =
+    type Build<'a> = &'a dyn Fn(&Vector<f64>) -> M;
+    let matrices: [Build; 2] =
         [&|v| Matrix::tridiagonal(v, &v.exp(), &-v), &|v| Matrix::csr(N, N, &indptr, &indices, v)];
     let tridiagonal = grad(&v, |v| matrices[0](v).solve(v).norm()).1;
     let mut gradients = vec![tridiagonal];
@@ -53,7 +54,10 @@ fn iterate_keeps_nothing_for_the_steps_that_it_might_take() {
     let (_, g) = grad(&x, |x| iterate(1_000_000_000, x.clone(), |x| x.le(1.0), |x| x / 2.0).0);
     let plan = Device::cpu().plan(&g).unwrap();
     assert_eq!((plan.kernels().len(), plan.bytes()), (1, 1600), "{plan}");
-    check(&g, &Array::from_shape_fn(100, |k| 0.5f64.powi(k as i32)), 0.0);
+    assert_eq!(
+        Device::cpu().eval(&g).unwrap(),
+        Array::from_shape_fn(100, |k| 0.5f64.powi(k as i32)).into_dyn()
+    );
 }
 
 #[test]

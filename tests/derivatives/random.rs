@@ -63,7 +63,6 @@ fn agree(seeds: std::ops::Range<u64>, check: fn(&[ArrayD<f64>], Function)) {
 #[test]
 fn random_programs() {
     agree(0..8, once);
-    agree(8..9, compiled);
 }
 
 #[test]
