@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use fusemat::ndarray::{Array2, ArrayD, ArrayViewMutD, Axis, IxDyn, ShapeBuilder, Slice, s};
-use fusemat::{Device, Matrix, Scalar, Tensor, Vector, internals, repeat};
+use fusemat::{Device, Matrix, Scalar, Tensor, Vector, internals, repeat, scan};
 
 use crate::common::{self, assert_close};
 use crate::{random, solver, systems};
@@ -96,6 +96,25 @@ fn later_kernels_read_a_strided_output() {
     };
     each_device(|(device, name)| {
         on_any_layout((&device.with_fusion(false), name), [&[9, 2, 4], &[9, 3]], program)
+    });
+}
+
+#[test]
+fn reshapes_tables_and_series_take_any_layout() {
+    let reshaped = |a: &Matrix<f64>, b: &Vector<f64>| {
+        (a.reshape_batch(&[4, 15]).flatten() * 2.0, (b.reshape(3, 2) + a.row(1).at(2)).reshape_batch(&[60]))
+    };
+    let indexed = |table: &Vector<f64>, x: &Scalar<f64>| {
+        let index = (x.abs() * 19.0).cast::<i32>();
+        (table.take(&index), x.scatter_add(&index, 20).move_batch_axis(0, 1))
+    };
+    let series = |a: &Matrix<f64>, x: &Vector<f64>| {
+        scan(Vector::ones(2), (a.clone(), x.clone()), |y, (a, x)| (a.dot(y) + x, a.t() * y.sum()))
+    };
+    each_device(|device| {
+        on_any_layout(device, [&[6, 10, 2, 3], &[10, 6]], reshaped);
+        on_any_layout(device, [&[20, 3], &[9, 11]], indexed);
+        on_any_layout(device, [&[10, 7, 2, 2], &[7, 2]], series);
     });
 }
 
