@@ -41,6 +41,8 @@ pub(crate) const NARROW: usize = 4;
 pub(super) const WARP_BYTES: usize = 32 << 10;
 /// The statements that a kernel may unroll to, which keeps a build to a few seconds.
 const UNROLL: u64 = 3500;
+/// The same where lanes share a system. Their shuffles and guards take more instructions for each statement.
+const SHARED_UNROLL: u64 = 2600;
 /// From this class of batch on, recurrences too long for the chip take a thread each and not a block.
 const MANY_SYSTEMS: BatchClass = BatchClass::Some;
 /// The most that a system may have for one thread to iterate on it: the entries of its largest array, which is an
@@ -94,7 +96,13 @@ pub(super) fn choose(kernel: &Kernel, arch: u32, systems: BatchClass) -> Schedul
     // Light kernels fill a multiprocessor with threads, and some cards hold only 16 blocks.
     let threads = if systems == BatchClass::Many { 4 * WARP } else { WARP };
     let thread = Schedule { mapping: Mapping::Thread, threads, ..base };
-    let sub_warp = |lanes| Schedule { mapping: Mapping::SubWarp, lanes, accumulators: SUMS_A_LANE, ..base };
+    let sub_warp = |lanes| Schedule {
+        mapping: Mapping::SubWarp,
+        lanes,
+        unroll: SHARED_UNROLL,
+        accumulators: SUMS_A_LANE,
+        ..base
+    };
     let block = |threads| Schedule { mapping: Mapping::Block, lanes: threads, threads, panel: 8, ..base };
     // Work on vectors alone has little to do while it waits, so its warps take half as much, and twice as many run.
     let weight = if order <= 1 { bytes.saturating_mul(2) } else { bytes };
@@ -163,8 +171,8 @@ fn deal_rows(kernel: &Kernel, base: Schedule, order: usize, bytes: usize) -> Opt
     let schedule =
         teams.into_iter().flatten().find(|team| kernel.factored.iter().all(|matrix| team.deals(*matrix)))?;
 
-    // Products need as much code again.
-    let share = if multiplies { 2 } else { 1 };
+    // Products need as much code again, and so does a loop around more of them.
+    let share = if multiplies { 2 } else { 1 } * if iterates(kernel) { 2 } else { 1 };
     let length: usize =
         kernel.factored.iter().map(|matrix| dealt_instructions(*matrix, schedule.lanes)).sum();
     let panel = if length <= UNROLLED_INSTRUCTIONS {

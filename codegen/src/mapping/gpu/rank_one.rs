@@ -12,7 +12,7 @@ use crate::ir::{Binary, Counter, Index};
 use crate::schedule::gpu::MOST_ROWS;
 
 /// The most multiply-adds of a product that are unrolled. The time of a build grows faster than this does.
-const MOST_UNROLLED: usize = 300;
+const MOST_UNROLLED: usize = 200;
 
 /// Rewrites each product whose sums fit in the schedule's accumulators, and gives the operands that must be in
 /// shared memory.
