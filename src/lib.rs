@@ -61,6 +61,22 @@ pub mod __derive {
     pub use crate::tensor::state::{MapMember, MemberArray, Members, VisitMember};
 }
 
+/// Complex numbers. `use fusemat::complex::*` brings the element type, and the methods that give reals.
+///
+/// ```
+/// use fusemat::{Vector, complex::*, ndarray::array};
+///
+/// let z = Vector::new(array![Complex::new(3.0, 4.0), Complex::new(-4.0, 0.0)]);
+/// assert_eq!(z.abs().eval()?, array![5.0, 4.0].into_dyn());
+/// assert_eq!(z.sqrt().eval()?, array![Complex::new(2.0, 1.0), Complex::new(0.0, 2.0)].into_dyn());
+/// # Ok::<(), fusemat::Error>(())
+/// ```
+pub mod complex {
+    pub use num_complex::Complex;
+
+    pub use crate::tensor::{ComplexMatrix, ComplexTensor};
+}
+
 pub use fusemat_derive::State;
 pub use ndarray;
 

@@ -142,6 +142,7 @@ impl Machine<'_, '_> {
             Ty::F32 => f32::from_ne_bytes(bytes.as_chunks().0[at]).into(),
             Ty::Int => i32::from_ne_bytes(bytes.as_chunks().0[at]).into(),
             Ty::Bool | Ty::Status => bytes[at].into(),
+            Ty::C32 | Ty::C64 => unreachable!("complex numbers have become pairs"),
         }
     }
 
@@ -159,6 +160,7 @@ impl Machine<'_, '_> {
             Ty::F32 => bytes.as_chunks_mut().0[at] = (value as f32).to_ne_bytes().map(MaybeUninit::new),
             Ty::Int => bytes.as_chunks_mut().0[at] = (value as i32).to_ne_bytes().map(MaybeUninit::new),
             Ty::Bool | Ty::Status => bytes[at] = MaybeUninit::new(value as u8),
+            Ty::C32 | Ty::C64 => unreachable!("complex numbers have become pairs"),
         }
     }
 }

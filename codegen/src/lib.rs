@@ -50,6 +50,7 @@ pub fn generate(
     asked: &Fields,
     mut write: impl FnMut(&Schedule) -> team::Kernel,
 ) -> Code {
+    let mut write = |schedule: &Schedule| mapping::pairs::of(write(schedule));
     let space = Space::of(&write(&Schedule::plain()), target, systems);
     let admitted = space.default.with(asked).filter(|schedule| space.admits(schedule));
     let schedule = admitted.unwrap_or(space.default);

@@ -334,7 +334,7 @@ impl Adjoint<'_> {
         };
         let retreat = |states: &[Expr], carried: &[Expr]| self.step(Loop::fresh_id(), states, carried);
         let Extent::Fixed(most) = self.own.steps else { unreachable!("nodes have no symbols") };
-        let real = self.slots.first().map_or(Ty::F64, |slot| slot.ty.core.ty);
+        let real = self.slots.first().map_or(Ty::F64, |slot| slot.ty.core.ty.real());
         let taken = count_steps(edits, self.tuple, real, self.apart.is_some());
         let initial: Vec<Expr> = roles.initial.iter().map(|state| edits.expr(state.clone())).collect();
         let replay = Replay { most, advance: &advance, retreat: &retreat };

@@ -113,13 +113,38 @@ impl Expr {
     }
 
     pub fn binary(&self, op: Binary, other: impl Side) -> Expr {
-        let other = other.beside(self);
+        let [this, other] = self.alike(&other.beside(self));
         let is_one = |x: &Expr| op == Binary::Mul && x.core().is_scalar() && x.is_filled_with(1.0);
         match () {
-            _ if is_one(self) => other,
-            _ if is_one(&other) => self.clone(),
-            _ => self.step(Op::Binary(op), [self, &other]).sparsely(),
+            _ if is_one(&this) => other,
+            _ if is_one(&other) => this,
+            _ => self.step(Op::Binary(op), [&this, &other]).sparsely(),
         }
+    }
+
+    /// Both, as complex numbers if either is.
+    fn alike(&self, other: &Expr) -> [Expr; 2] {
+        let is_complex = self.core().ty.is_complex() || other.core().ty.is_complex();
+        [self, other].map(|x| if is_complex { x.cast(x.core().ty.complex()) } else { x.clone() })
+    }
+
+    /// The numbers as entries of this type. A real type takes the real parts.
+    pub fn cast(&self, ty: Ty) -> Expr {
+        let x = if ty.is_real() { self.re() } else { self.clone() };
+        if x.core().ty == ty { x } else { x.apply(Op::Cast(ty)) }
+    }
+
+    /// Like [`conj`](Self::conj), it leaves a real as it is, so that one rule serves both.
+    pub fn re(&self) -> Expr {
+        if self.core().ty.is_complex() { self.unary(Unary::Re) } else { self.clone() }
+    }
+
+    pub fn conj(&self) -> Expr {
+        if self.core().ty.is_complex() { self.unary(Unary::Conj).sparsely() } else { self.clone() }
+    }
+
+    pub fn h(&self) -> Expr {
+        self.conj().t()
     }
 
     fn sparsely(self) -> Expr {
@@ -163,7 +188,7 @@ impl Expr {
     }
 
     pub fn dot(&self, other: &Expr) -> Expr {
-        self.step(Op::Product, [self, other])
+        self.step(Op::Product, &self.alike(other))
     }
 
     pub fn slice(&self, (row, col): (usize, usize), (rows, cols): (usize, usize)) -> Expr {

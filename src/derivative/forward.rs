@@ -142,7 +142,7 @@ fn defined(y: &Expr, d: &[Option<Expr>]) -> Option<Expr> {
     let tangent = match (op, op.describe().linearity) {
         (Op::Binary(Binary::Mul), _) => total([0, 1].map(|k| Some(d[k].as_ref()? * y.operand(1 - k)))),
         (Op::Factor(method), _) if method.mirrors() => {
-            Some(d[0].as_ref()?.apply(Op::Assume(Structure::Symmetric)))
+            Some(d[0].as_ref()?.apply(Op::Assume(Structure::self_adjoint(y.core().ty))))
         }
         (Op::Factor(_), _) => d[0].clone(),
         (_, Linearity::Jointly) => linear(y, d),
@@ -160,17 +160,17 @@ fn linear(y: &Expr, d: &[Option<Expr>]) -> Option<Expr> {
         Op::Binary(Binary::Sub) => return difference(d[0].clone(), d[1].clone()),
         Op::Named | Op::Fail | Op::Traced { .. } | Op::Gradient | Op::Broadcast(_) => return d[0].clone(),
         Op::Surrogate => return d[1].clone(),
-        // A tangent is symmetric where its matrix is, but never definite or dominant.
+        // A tangent is Hermitian where its matrix is, but never definite or dominant.
         Op::Assume(Structure::DiagonallyDominant) => return d[0].clone(),
         Op::Assume(Structure::PositiveDefinite) => {
-            return Some(d[0].as_ref()?.apply(Op::Assume(Structure::Symmetric)));
+            return Some(d[0].as_ref()?.apply(Op::Assume(Structure::self_adjoint(y.core().ty))));
         }
         Op::Slice { row, col: 0, rows, cols: 1 } => return rows_of(d[0].as_ref()?, row, rows),
         _ => {}
     }
     let reads_other_systems = node.op.describe().batching != Batching::Own;
     let operand = |(operand, tangent): (&Arc<Node>, &Option<Expr>)| {
-        if !operand.ty.core.ty.is_real() {
+        if !operand.ty.core.ty.is_float() {
             return y.of(operand.clone());
         }
         let tangent = tangent.clone().unwrap_or_else(|| y.filled(0.0, operand.ty.core));

@@ -115,7 +115,7 @@ impl Cotangent {
     pub fn rearranged(&self, shape: Option<Core>, rearrange: impl Fn(&Expr) -> Expr) -> Cotangent {
         let mask = self.mask().map(|mask| {
             let ones = mask.indicator(self.value.core().ty).broadcast(self.value.value.batch());
-            rearrange(&shape.map_or(ones.clone(), |core| ones.spread(core))).binary(Binary::Gt, 0.0)
+            rearrange(&shape.map_or(ones.clone(), |core| ones.spread(core))).re().binary(Binary::Gt, 0.0)
         });
         Cotangent::masked(rearrange(&self.zeroed()), mask, self.is_whole())
     }

@@ -34,7 +34,8 @@ pub(super) fn image(edits: &Edits, outer: &Region, solution: &Expr) -> (Expr, Re
 /// A⁻¹·b, or A⁻ᵀ·b if there is a way to `transpose` A, with the method and the settings of `solution`.
 pub(super) fn solve(edits: &Edits, solution: &Expr, b: &Expr, transpose: Option<Transpose>) -> Expr {
     let Some(Op::Solved(solver)) = solution.node().map(|node| &node.op) else { return solution.clone() };
-    let (ty, transpose) = (solution.ty(), transpose.filter(|_| solver.method != KrylovMethod::Cg));
+    let (ty, transpose) =
+        (solution.ty(), transpose.filter(|_| solver.method != KrylovMethod::Cg || b.core().ty.is_complex()));
     let forward = |v: &Expr| apply(edits, solution, v);
     let operator = |v: &_| {
         let v = edits.expr(Clone::clone(v)).conformed(&ty);

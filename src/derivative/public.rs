@@ -12,7 +12,7 @@ use super::region::Region;
 use super::reverse::Reverse;
 use crate::graph::{Core, Course, Extent, Loop, Node, Op, Type};
 use crate::tensor::state::{lengths, members, with_members};
-use crate::tensor::{Call, Value};
+use crate::tensor::{Call, Field, Value};
 use crate::{ErrorKind, Matrix, Real, Scalar, State, Vector};
 
 /// The most operations of a Jacobian whose columns are written side by side. Beyond it a scan goes through them.
@@ -91,16 +91,19 @@ impl Traced {
     }
 
     /// The cotangents of the variables, given those of the results.
+    ///
+    /// Users pair a cotangent c with a tangent t as Re Σ c̄·t. Between these two conjugates it is Re Σ c·t, under which
+    /// the transpose of a complex product or solve conjugates nothing.
     fn cotangents(&self, dy: &[Expr]) -> Vec<Expr> {
         let seed = |(y, dy): (&Expr, &Expr)| {
-            (y.clone(), Cotangent::new(inheriting(dy.clone(), y).broadcast(y.value.batch())))
+            (y.clone(), Cotangent::new(inheriting(dy.conj(), y).broadcast(y.value.batch())))
         };
         let region = Traced::region(self.edits.first, &self.y);
         let mut reached = Reverse::run(&self.edits, &region, None, self.y.iter().zip(dy).map(seed));
         let cotangent = |x: &Expr| {
             let (own, ty) = (reached.extract_if(.., |(node, _)| x.of(node.clone()).is(x)), x.ty());
             let sum = gather(own.flat_map(|(_, terms)| terms).collect(), &ty, true);
-            let dx = sum.map_or_else(|| x.zeros(&ty), |sum| sum.zeroed().conformed(&ty));
+            let dx = sum.map_or_else(|| x.zeros(&ty), |sum| sum.zeroed().conformed(&ty).conj());
             let is_of_its_systems =
                 |y: &&Expr| Type::broadcast([&y.ty(), &ty]).is_some_and(|batch| batch == ty.batch);
             self.y.iter().filter(is_of_its_systems).fold(dx, inheriting)
@@ -124,7 +127,7 @@ impl Traced {
 
 /// A derivative, failed wherever its function has.
 fn inheriting(derivative: Expr, y: &Expr) -> Expr {
-    if y.core().ty.is_real() { derivative.failing_with(y) } else { derivative }
+    if y.core().ty.is_float() { derivative.failing_with(y) } else { derivative }
 }
 
 /// `f(x)` and its derivative along `dx`, in forward mode: the Jacobian times a vector.
@@ -208,7 +211,7 @@ fn reverse<X: State, Y: State>(name: &'static str, x: &X, dy: &Y, f: impl FnOnce
 /// # Ok::<(), fusemat::Error>(())
 /// ```
 #[track_caller]
-pub fn jacobian<T: Real>(x: &Vector<T>, f: impl FnOnce(&Vector<T>) -> Vector<T>) -> (Vector<T>, Matrix<T>) {
+pub fn jacobian<T: Field>(x: &Vector<T>, f: impl FnOnce(&Vector<T>) -> Vector<T>) -> (Vector<T>, Matrix<T>) {
     let (traced, y) = Traced::new("jacobian", x, f);
     let j = traced.mistake().map_or_else(|| Ok(vec![traced.jacobian()]), Err);
     traced.finish(&y, &Matrix::zeros(0, 0), j)

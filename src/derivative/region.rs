@@ -23,7 +23,7 @@ impl Region {
         let roots: Vec<Arc<Node>> = roots.iter().filter_map(|root| root.node().cloned()).collect();
         let (mut order, mut edge, mut active) = (Vec::new(), FxHashSet::default(), FxHashSet::default());
         let is_constant =
-            |node: &Node| node.op == Op::Detach || !node.ty.core.ty.is_real() && node.op.as_loop().is_none();
+            |node: &Node| node.op == Op::Detach || !node.ty.core.ty.is_float() && node.op.as_loop().is_none();
         let needs =
             |node: &Arc<Node>, (): &()| match if is_constant(node) { Some(false) } else { at_edge(node) } {
                 Some(is_active) => {
@@ -67,6 +67,7 @@ impl Region {
             }
             Op::Final { index, .. } => member(&node.operands[0], index),
             Op::Stacked { index, .. } => vec![&roles(&node.operands[0]).emitted[index]],
+            Op::DetSign(_) if node.ty.core.ty.is_complex() => node.operands.iter().collect(),
             Op::Gradient => vec![&node.operands[0]],
             _ if node.op.describe().linearity == Linearity::Constant => Vec::new(),
             _ => node.operands.iter().collect(),

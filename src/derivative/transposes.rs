@@ -32,9 +32,10 @@ pub(super) fn transpose(y: &Expr, node: &Node, k: usize, cotangent: &Cotangent) 
                 false => Term::Outer(Outer { u, v, band: Band::FULL, guards }),
             }
         }
-        Op::Solve { method, transposed } => {
-            solved(Op::Solve { method, transposed: !transposed && !method.mirrors() })
-        }
+        Op::Solve { method, transposed } => solved(Op::Solve {
+            method,
+            transposed: !transposed && (!method.mirrors() || node.ty.core.ty.is_complex()),
+        }),
         Op::LeastSquares { transposed } => solved(Op::LeastSquares { transposed: !transposed }),
         Op::Slice { row, col, .. } => Term::Patch((row, col), cotangent.clone()),
         _ => Term::Entries(moved(y, node, k, cotangent)),
@@ -59,7 +60,11 @@ fn elementwise(y: &Expr, node: &Node, k: usize, cotangent: &Cotangent) -> Option
             let guards = cotangent.guards.iter().cloned().chain(chooses.then_some(guard)).collect();
             Cotangent { guards, is_zeroed: cotangent.is_zeroed && !chooses, value: value.clone() }
         }
-        Op::Cast(_) => with(value.apply(Op::Cast(node.operands[0].ty.core.ty))),
+        Op::Cast(_) => with(value.cast(node.operands[0].ty.core.ty)),
+        Op::Unary(Unary::Conj) => with(value.conj()),
+        Op::Unary(Unary::Re) => with(value.cast(value.core().ty.complex())),
+        Op::Unary(Unary::Im) => with(value.filled(0.0, value.core()).binary(Binary::Complex, -value)),
+        Op::Binary(Binary::Complex) => with(if k == 0 { value.re() } else { -value.unary(Unary::Im) }),
         Op::Opaque => with(value.apply(Op::Opaque)),
         _ if passes_on(&node.op) => cotangent.clone(),
         // The cotangent of `y` lies within its band already.
@@ -86,7 +91,8 @@ fn moved(y: &Expr, node: &Node, k: usize, cotangent: &Cotangent) -> Cotangent {
     let back = |value: &Expr| match node.op {
         Op::Transpose => value.t(),
         // The upper triangle is never read.
-        Op::Assume(_) | Op::Factor(_) => (value + value.t()).within(LOWER) - value.diagonal_part(),
+        Op::Assume(Structure::Symmetric) => (value + value.t()).within(LOWER) - value.diagonal_part(),
+        Op::Assume(_) | Op::Factor(_) => (value + value.h()).within(LOWER) - value.diagonal_part().re(),
         Op::Diagonal(d) => value.on_diagonal(d, x.ty.core),
         Op::FromDiagonal(d) => value.apply(Op::Diagonal(d)),
         Op::Block { across } => {
@@ -156,8 +162,15 @@ pub(super) fn transpose_outer(y: &Expr, node: &Node, outer: &Outer) -> Option<Ve
         Op::Opaque | Op::Assume(Structure::DiagonallyDominant) => to_first(own),
         Op::Assume(structure) if !structure.mirrors() => to_first(own.within(structure.band(Band::FULL))),
         Op::Assume(_) | Op::Factor(_) => {
-            let twice = outer.diagonal(0).map(|value| outer.guarded((-value).on_diagonal(0, core)));
-            let halves = [own.clone(), own.t()].map(|half| (0, Term::Outer(half.within(LOWER))));
+            let is_plain = node.op == Op::Assume(Structure::Symmetric);
+            let once = |value: Expr| if is_plain { value } else { value.re().cast(core.ty) };
+            let twice = outer.diagonal(0).map(|value| outer.guarded((-once(value)).on_diagonal(0, core)));
+            let mirror = if is_plain {
+                own.clone()
+            } else {
+                Outer { u: own.u.conj(), v: own.v.conj(), ..own.clone() }
+            };
+            let halves = [own, mirror.t()].map(|half| (0, Term::Outer(half.within(LOWER))));
             Some(halves.into_iter().chain(entries(0, twice)).collect())
         }
         Op::Binary(op @ (Binary::Add | Binary::Sub)) if is_matrix(0) && is_matrix(1) => {

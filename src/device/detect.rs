@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use num_complex::Complex;
+
 use super::Device;
 use crate::graph::{Band, Core, Node, Op, Payload};
 use crate::runtime::host::out_of_memory;
 use crate::tensor::periodic::{distance, has_corners};
-use crate::tensor::{Call, Nonzeros, Value};
+use crate::tensor::{Call, Field, Nonzeros, Value};
 use crate::{Matrix, Real, Result, Structure, Vector};
 
 /// What holds for every system so far.
@@ -14,7 +16,7 @@ struct Findings {
     band: Band,
     /// The furthest that an entry is from the main diagonal, counting round the edge.
     reach: usize,
-    symmetric: bool,
+    hermitian: bool,
     dominant: bool,
 }
 
@@ -24,7 +26,7 @@ impl Device {
     /// transposed, scaled or added to a band or to another, stays sparse: the scan visits only its nonzeros, and
     /// a solve spreads them over the band.
     ///
-    /// Symmetry must be exact, and NaN counts as a nonzero. Definiteness is not looked for.
+    /// Symmetry, which for a complex matrix is that of `Structure::Hermitian`, must be exact, and NaN counts as a nonzero. Definiteness is not looked for.
     ///
     /// ```
     /// use fusemat::{Algorithm, Device, Matrix, Vector, ndarray::array};
@@ -34,7 +36,7 @@ impl Device {
     /// assert_eq!(device.plan(&a.solve(&Vector::ones(3)))?.algorithms(), [Algorithm::Thomas]);
     /// # Ok::<(), fusemat::Error>(())
     /// ```
-    pub fn detect_structure<T: Real>(&self, a: &Matrix<T>) -> Result<Matrix<T>> {
+    pub fn detect_structure<T: Field>(&self, a: &Matrix<T>) -> Result<Matrix<T>> {
         let (node, operands) = (a.value().node()?, [a.value()]);
         let call = Call::new("detect_structure", &operands);
         match Nonzeros::of(call, node) {
@@ -43,7 +45,7 @@ impl Device {
         }
     }
 
-    fn detect_in_stored<T: Real>(&self, call: Call, a: &Matrix<T>) -> Result<Matrix<T>> {
+    fn detect_in_stored<T: Field>(&self, call: Call, a: &Matrix<T>) -> Result<Matrix<T>> {
         let kept: Matrix<T> = self.compute(&spelled_out(call, a.value()).typed())?;
         let core = kept.value().node()?.ty.core;
         if core.stored() == 0 {
@@ -54,9 +56,11 @@ impl Device {
         let mut found = Findings::new(core);
         for stored in Device::entries::<T>(kept.value().node()?)?.chunks(core.stored()) {
             let at = |i: usize, j: usize| match j as isize - i as isize {
-                diagonal if diagonal < low || diagonal > high => T::zero(),
-                diagonal if core.is_compact() => stored[i * core.stored_cols() + (diagonal - low) as usize],
-                _ => stored[i * core.cols + j],
+                diagonal if diagonal < low || diagonal > high => Complex::default(),
+                diagonal if core.is_compact() => {
+                    stored[i * core.stored_cols() + (diagonal - low) as usize].as_complex()
+                }
+                _ => stored[i * core.cols + j].as_complex(),
             };
             found.scan(core, (0..core.rows).flat_map(|i| row(i).map(move |j| (i, j))), at);
         }
@@ -68,7 +72,7 @@ impl Device {
         if core.with_band(found.band).stored() < core.stored() { self.compute(&known) } else { Ok(known) }
     }
 
-    fn detect_in_sparse<T: Real>(&self, call: Call, listed: Nonzeros, node: &Node) -> Result<Matrix<T>> {
+    fn detect_in_sparse<T: Field>(&self, call: Call, listed: Nonzeros, node: &Node) -> Result<Matrix<T>> {
         let core = node.ty.core;
         let values: Vector<T> = self.compute(&spelled_out(call, &listed.values).typed())?;
         let positions = &listed.positions;
@@ -80,9 +84,9 @@ impl Device {
 
         let mut found = Findings::new(core);
         for stored in Device::entries::<T>(values.value().node()?)?.chunks(positions.len().max(1)) {
-            let sums: Vec<T> =
-                runs().map(|run| run.iter().fold(T::zero(), |sum, k| sum + stored[*k])).collect();
-            let at = |i, j| distinct.binary_search(&(i, j)).map_or(T::zero(), |k| sums[k]);
+            let sums: Vec<Complex<_>> =
+                runs().map(|run| run.iter().map(|k| stored[*k].as_complex()).sum()).collect();
+            let at = |i, j| distinct.binary_search(&(i, j)).map_or(Complex::default(), |k| sums[k]);
             found.scan(core, distinct.iter().copied(), at);
         }
         let inside = Nonzeros { values: values.value().clone(), ..listed }.within(call, found.band);
@@ -95,7 +99,7 @@ impl Device {
     }
 
     /// A band with corners, as the sum of its stored diagonals, with any definiteness that was promised of `given`.
-    fn keep_periodic<T: Real>(&self, a: &Matrix<T>, found: &Findings, given: &Node) -> Result<Matrix<T>> {
+    fn keep_periodic<T: Field>(&self, a: &Matrix<T>, found: &Findings, given: &Node) -> Result<Matrix<T>> {
         let offsets = (found.band.low..=found.band.high).filter(|d| distance(*d, a.nrows()) <= found.reach);
         let diagonals: Vec<Vector<T>> =
             self.compute(&offsets.clone().map(|d| a.diagonal(d)).collect::<Vec<_>>())?;
@@ -105,7 +109,7 @@ impl Device {
     }
 
     /// The storage of a computed value, on the host.
-    fn entries<T: Real>(computed: &Arc<Node>) -> Result<Vec<T>> {
+    fn entries<T: Field>(computed: &Arc<Node>) -> Result<Vec<T>> {
         let node = if computed.op == Op::Fail { &computed.operands[0] } else { computed };
         let Payload::Leaf(leaf) = &node.payload else { unreachable!("a computed value is stored") };
         let data = leaf.original().expect("a computed value has data");
@@ -129,7 +133,7 @@ fn spelled_out(call: Call, value: &Value) -> Value {
 impl Findings {
     fn new(core: Core) -> Findings {
         let square = core.rows == core.cols;
-        Findings { band: Band::diagonal(0), reach: 0, symmetric: square, dominant: square }
+        Findings { band: Band::diagonal(0), reach: 0, hermitian: square, dominant: square }
     }
 
     /// Takes in a system, which is zero but for the distinct `positions`.
@@ -137,28 +141,30 @@ impl Findings {
         &mut self,
         core: Core,
         positions: impl Iterator<Item = (usize, usize)>,
-        at: impl Fn(usize, usize) -> T,
+        at: impl Fn(usize, usize) -> Complex<T>,
     ) {
         let (mut rows, mut columns) = (vec![T::zero(); core.rows], vec![T::zero(); core.cols]);
+        let modulus = |z: Complex<T>| if z.im == T::zero() { z.re.abs() } else { z.norm() };
         for (i, j, entry) in positions.map(|(i, j)| (i, j, at(i, j))) {
-            if i != j && entry != T::zero() {
+            self.hermitian = self.hermitian && (i != j || entry.im == T::zero());
+            if i != j && entry != Complex::default() {
                 self.band = self.band.hull(Band::diagonal(j as isize - i as isize));
                 self.reach = self.reach.max(distance(j as isize - i as isize, core.rows.max(core.cols)));
-                self.symmetric = self.symmetric && entry == at(j, i);
-                rows[i] += entry.abs();
-                columns[j] += entry.abs();
+                self.hermitian = self.hermitian && entry == at(j, i).conj();
+                rows[i] += modulus(entry);
+                columns[j] += modulus(entry);
             }
         }
         let dominates = |rests: &[T]| {
-            rests.iter().enumerate().all(|(k, rest)| rest.is_finite() && at(k, k).abs() >= *rest)
+            rests.iter().enumerate().all(|(k, rest)| rest.is_finite() && modulus(at(k, k)) >= *rest)
         };
         self.dominant = self.dominant && (dominates(&rows) || dominates(&columns));
     }
 
     /// The matrix with the symmetry and dominance that were found.
-    fn attach<T: Real>(&self, a: Matrix<T>) -> Matrix<T> {
+    fn attach<T: Field>(&self, a: Matrix<T>) -> Matrix<T> {
         let structures =
-            [(Structure::Symmetric, self.symmetric), (Structure::DiagonallyDominant, self.dominant)];
+            [(Structure::Hermitian, self.hermitian), (Structure::DiagonallyDominant, self.dominant)];
         structures.into_iter().filter(|(_, holds)| *holds).fold(a, |a, (structure, _)| a.assume(structure))
     }
 }

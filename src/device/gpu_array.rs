@@ -71,7 +71,7 @@ impl<T: Element> GpuArray<T> {
         if self.shape.len() != self.strides.len() {
             return refuse("needs one stride for each axis");
         }
-        if !self.address.is_multiple_of(align_of::<T>() as u64) {
+        if !self.address.is_multiple_of(size_of::<T>() as u64) {
             return refuse("is not aligned for its entries");
         }
         let axes = self.shape.iter().zip(&self.strides).map(|(&len, &stride)| Axis { len, stride }).collect();

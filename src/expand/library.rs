@@ -1,4 +1,4 @@
-//! On the CPU, large dense operands go to precompiled routines, which are blocked for the caches and can share one
+//! On the CPU, large dense real operands go to precompiled routines, which are blocked for the caches and can share one
 //! system among threads. Nothing fuses with those, so each threshold is where they win by more than that costs.
 //! The measurements are in the manual's page on large matrices.
 
@@ -45,7 +45,11 @@ pub(super) fn expand(program: Program, target: Target, least: Thresholds) -> Pro
                 && scopes.of(term.operands[0]) == scopes.of(id)
         };
         let follows = operands.first().is_some_and(follows);
-        if !suits(&term.op, &program.operand_cores(id), least, follows) && !is_one_gemm(&program, id, least) {
+        let is_real = operands.first().is_some_and(|first| w[*first].ty.core.ty.is_real());
+        if !is_real
+            || !suits(&term.op, &program.operand_cores(id), least, follows)
+                && !is_one_gemm(&program, id, least)
+        {
             return w.add(term.op.clone(), operands);
         }
         let whole = |(position, operand): (usize, &Id)| {

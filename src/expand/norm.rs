@@ -10,13 +10,23 @@ pub(super) fn expand(program: Program) -> Program {
         return program;
     }
     program.transform(|w, id, operands| match program[id].op {
-        Op::Norm if w[operands[0]].ty.core.stored() == 0 => sum_of_squares(w, operands[0]),
-        Op::Norm if w[operands[0]].ty.core.stored() > SHORT && w[operands[0]].ty.core.is_dense() => {
-            in_three_ranges(w, operands[0])
+        Op::Norm if w[operands[0]].ty.core.ty.is_complex() => {
+            let [re, im] =
+                [Unary::Re, Unary::Im].map(|part| w.unary(part, operands[0])).map(|part| of_reals(w, part));
+            let both = w.binary(Binary::Complex, re, im);
+            w.unary(Unary::Abs, both)
         }
-        Op::Norm => scaled_by_largest(w, operands[0]),
+        Op::Norm => of_reals(w, operands[0]),
         ref op => w.add(op.clone(), operands),
     })
+}
+
+fn of_reals(w: &mut Writer, x: Id) -> Id {
+    match w[x].ty.core {
+        core if core.stored() == 0 => sum_of_squares(w, x),
+        core if core.stored() > SHORT && core.is_dense() => in_three_ranges(w, x),
+        _ => scaled_by_largest(w, x),
+    }
 }
 
 fn sum_of_squares(w: &mut Writer, x: Id) -> Id {

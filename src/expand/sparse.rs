@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::graph::sparse::height;
-use crate::graph::{Band, Binary, Id, Op, Program, Structure, Ty, Writer};
+use crate::graph::{Band, Binary, Id, Op, Program, Structure, Ty, Unary, Writer};
 
 /// The most operations on sparse matrices that one product is taken through, counting shared ones each time.
 const REACH: u16 = 256;
@@ -24,7 +24,8 @@ struct Reading {
     /// Operations with a scalar on their right, outermost first. They go to the entries, as they were written.
     scales: Vec<(Binary, Id)>,
     transposed: bool,
-    mirrored: bool,
+    /// `Symmetric` or `Hermitian`.
+    mirrored: Option<Structure>,
 }
 
 /// A sparse matrix, or a sum, scaling, transpose or product of such, which can be used without being formed.
@@ -116,8 +117,8 @@ fn apply(w: &mut Writer, implicits: &Implicits, matrix: Id, reading: Reading, wa
             let mut sparse = operands.clone();
             sparse[0] = reading.scaled(w, sparse[0]);
             match reading.mirrored {
-                true => mirrored(w, &sparse, reading.transposed, wanted),
-                false => direct(w, &sparse, sparse[0], reading.transposed, wanted),
+                Some(structure) => mirrored(w, &sparse, (structure, reading.transposed), wanted),
+                None => direct(w, &sparse, sparse[0], reading.transposed, wanted),
             }
         }
         // The DSL leaves a product under a promise of symmetry only if that is proved, so nothing is mirrored.
@@ -125,12 +126,31 @@ fn apply(w: &mut Writer, implicits: &Implicits, matrix: Id, reading: Reading, wa
             let [outer, inner] = if reading.transposed { [1, 0] } else { [0, 1] }.map(|k| operands[k]);
             let plain = Reading { transposed: reading.transposed, ..Reading::default() };
             let x = apply(w, implicits, inner, plain, Use::Times(x));
-            apply(w, implicits, outer, Reading { mirrored: false, ..reading }, Use::Times(x))
+            apply(w, implicits, outer, Reading { mirrored: None, ..reading }, Use::Times(x))
         }
         (Op::Product | Op::SymmetricProduct, _) => dense(w, matrix, reading, wanted),
         (Op::Transpose, _) => again(w, 0, reading.t()),
         (Op::Assume(structure), _) if structure.mirrors() => {
-            again(w, 0, Reading { transposed: false, mirrored: true, ..reading })
+            let is_hermitian = structure.conjugates(w[matrix].ty.core.ty);
+            let mirrored = Some(if is_hermitian { Structure::Hermitian } else { Structure::Symmetric });
+            match reading.mirrored {
+                None | Some(Structure::Symmetric) if !is_hermitian => {
+                    again(w, 0, Reading { transposed: false, mirrored, ..reading })
+                }
+                // A complex scale would not survive the mirror, and the transpose is the conjugate.
+                None => {
+                    let turned = |w: &mut Writer, x: Id| if reading.transposed { w.conj(x) } else { x };
+                    let wanted = if let Use::Times(x) = wanted { Use::Times(turned(w, x)) } else { wanted };
+                    let plain =
+                        apply(w, implicits, operands[0], Reading { mirrored, ..Reading::default() }, wanted);
+                    let result = turned(w, plain);
+                    reading.scaled(w, result)
+                }
+                outer if outer == mirrored && reading.scales.is_empty() && !reading.transposed => {
+                    again(w, 0, reading)
+                }
+                _ => dense(w, matrix, reading, wanted),
+            }
         }
         (Op::Assume(_), _) => again(w, 0, reading),
         (Op::Broadcast(_), _) => {
@@ -150,10 +170,7 @@ fn apply(w: &mut Writer, implicits: &Implicits, matrix: Id, reading: Reading, wa
 }
 
 fn dense(w: &mut Writer, matrix: Id, reading: Reading, wanted: Use) -> Id {
-    let steps = [
-        reading.transposed.then_some(Op::Transpose),
-        reading.mirrored.then_some(Op::Assume(Structure::Symmetric)),
-    ];
+    let steps = [reading.transposed.then_some(Op::Transpose), reading.mirrored.map(Op::Assume)];
     let matrix = reading.scaled(w, matrix);
     let matrix = steps.into_iter().flatten().fold(matrix, |matrix, op| w.add(op, &[matrix]));
     match wanted {
@@ -188,15 +205,26 @@ fn direct(w: &mut Writer, sparse: &[Id], values: Id, transposed: bool, wanted: U
     }
 }
 
-/// A use of the symmetric matrix that has the lower triangle of `sparse`, or else the `upper`.
-fn mirrored(w: &mut Writer, sparse: &[Id], upper: bool, wanted: Use) -> Id {
+/// A use of the symmetric or Hermitian matrix that has the lower triangle of `sparse`, or else the transposed `upper`.
+fn mirrored(w: &mut Writer, sparse: &[Id], (structure, upper): (Structure, bool), wanted: Use) -> Id {
+    let (mut sparse, is_hermitian) = (sparse.to_vec(), structure == Structure::Hermitian);
+    if is_hermitian {
+        let (re, is_on_diagonal) = (w.unary(Unary::Re, sparse[0]), w.with_number(Binary::Eq, sparse[1], 0.0));
+        let re = w.cast(re, w[sparse[0]].ty.core.ty);
+        sparse[0] = w.select(is_on_diagonal, re, sparse[0]);
+    }
+    let reflected = |w: &mut Writer, values: Id, is_above: bool| {
+        if is_hermitian && is_above { w.conj(values) } else { values }
+    };
     if let Use::Diagonal(k) = wanted {
-        return direct(w, sparse, sparse[0], upper, Use::Diagonal(-k.abs()));
+        let diagonal = direct(w, &sparse, sparse[0], upper, Use::Diagonal(-k.abs()));
+        return reflected(w, diagonal, k > 0);
     }
     let (with_diagonal, without) = if upper { (Binary::Ge, Binary::Gt) } else { (Binary::Le, Binary::Lt) };
     let [own, mirror] = [(with_diagonal, false), (without, true)].map(|(test, transposed)| {
-        let values = masked(w, sparse, test, 0);
-        direct(w, sparse, values, transposed, wanted)
+        let values = masked(w, &sparse, test, 0);
+        let values = reflected(w, values, transposed != upper);
+        direct(w, &sparse, values, transposed, wanted)
     });
     w.binary(Binary::Add, own, mirror)
 }

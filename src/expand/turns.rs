@@ -151,8 +151,11 @@ fn write(
         match &mut op {
             Op::ReduceBatch { op, .. } => {
                 // A running `f32` sum would lose a digit for every tenfold length.
-                let widens = *op == Binary::Add && term.ty.core.ty == Ty::F32;
-                let value = if widens { w.add(Op::Cast(Ty::F64), &operands) } else { operands[0] };
+                let value = match (*op, term.ty.core.ty) {
+                    (Binary::Add, Ty::F32) => w.cast(operands[0], Ty::F64),
+                    (Binary::Add, Ty::C32) => w.cast(operands[0], Ty::C64),
+                    _ => operands[0],
+                };
                 let ty = Box::new(Type { batch: batch.clone(), core: w[value].ty.core });
                 let nothing = w.number(ty.core.ty, op.identity(ty.core.ty));
                 let (value, state) =

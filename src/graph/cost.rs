@@ -4,11 +4,21 @@ use super::{Binary, Core, Method, Op, Routine, Unary};
 
 /// The floating-point operations for one system of the result. Comparisons and moves are free.
 pub fn flops(op: &Op, result: Core, operands: &[Core]) -> u64 {
-    if !result.ty.is_real() {
-        return 0;
-    }
+    let each = match op {
+        _ if !result.ty.is_float() => return 0,
+        _ if !operands.first().is_some_and(|operand| operand.ty.is_complex()) => 1,
+        Op::Binary(Binary::Add | Binary::Sub) | Op::Reduce(_) | Op::PartialReduce { .. } | Op::Norm => 2,
+        // A complex multiply-add is four real ones.
+        _ => 4,
+    };
+    operations(op, result, operands).saturating_mul(each)
+}
+
+/// The operations on entries, be they real or complex.
+fn operations(op: &Op, result: Core, operands: &[Core]) -> u64 {
     match *op {
-        Op::Unary(Unary::Neg | Unary::Abs) => 0,
+        Op::Unary(Unary::Neg | Unary::Abs | Unary::Conj | Unary::Re | Unary::Im)
+        | Op::Binary(Binary::Complex) => 0,
         Op::Binary(Binary::Add | Binary::Sub) if operands.iter().all(|side| !side.is_scalar()) => {
             let overlap = operands[0].band.meet(operands[1].band);
             if overlap.width() == 0 { 0 } else { result.with_band(overlap).nonzeros() }
@@ -34,7 +44,7 @@ pub fn flops(op: &Op, result: Core, operands: &[Core]) -> u64 {
         Op::LeastSquares { .. } => Method::Qr.solve_flops(operands[0], operands[1]),
         Op::Expm => Routine::Expm.flops(operands),
         Op::Routine(routine) => routine.flops(operands),
-        Op::Library(ref op) => flops(op, result, operands),
+        Op::Library(ref op) => operations(op, result, operands),
         // One addition for each entry loaded, so memory is what these cost.
         Op::ReduceBatch { .. } | Op::PartialBatch { .. } | Op::Combine { .. } => 0,
         Op::Scatter { .. } => 0,

@@ -26,19 +26,24 @@ pub enum Stage {
     Expanded,
 }
 
-/// The element type of one operand. The first four stand for one type, the same wherever they occur in a row.
+/// The element type of one operand. The first seven stand for one type, the same wherever they occur in a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Takes {
     Alike,
     Real,
+    /// Real or complex.
+    Float,
+    Complex,
     /// One that can be added and multiplied.
     Number,
-    /// One that can be compared.
+    /// One that can be compared. A complex number is only equal to another, or not.
+    Comparable,
+    /// One that has an order.
     Ordered,
     Mask,
     Int,
     Status,
-    /// Pivots, statuses, and values of one floating-point type.
+    /// Pivots, statuses, and values of one precision.
     OnePrecision,
     Any,
 }
@@ -143,6 +148,8 @@ impl Op {
 
             Op::Unary(Unary::Neg) => row(always, &[Number], Elementwise, Own, Jointly),
             Op::Unary(Unary::Not) => row(always, &[Mask], Elementwise, Own, Constant),
+            Op::Unary(Unary::Conj | Unary::Re | Unary::Im) => row(always, &[Complex], Elementwise, Own, Jointly),
+            Op::Unary(Unary::Abs | Unary::Sqrt | Unary::Exp | Unary::Ln) => row(always, &[Float], Elementwise, Own, Nowhere),
             Op::Unary(_) => row(always, &[Real], Elementwise, Own, Nowhere),
             Op::Binary(op) => row(always, takes(op), Elementwise, Own, linearity(op)),
             Op::Select { .. } => row(always, &[Mask, Alike], Elementwise, Own, Jointly),
@@ -151,8 +158,8 @@ impl Op {
             Op::Named => row(until(Built), &[Any], Marker, Own, Jointly),
             Op::Traced { .. } | Op::Gradient => row(until(Built), &[Any], Marker, Own, Jointly),
             Op::Detach => row(until(Built), &[Any], Marker, Own, Constant),
-            Op::Solved(_) | Op::Ruled(_) => row(until(Built), &[Real], Marker, Own, Nowhere),
-            Op::Surrogate => row(until(Built), &[Real], Marker, Own, Jointly),
+            Op::Solved(_) | Op::Ruled(_) => row(until(Built), &[OnePrecision], Marker, Own, Nowhere),
+            Op::Surrogate => row(until(Built), &[Float], Marker, Own, Jointly),
             Op::Opaque => row(until(Rewritten), &[Any], Marker, Own, Jointly),
             Op::Equilibrated => row(Rewritten..=Rewritten, &[Any], Marker, Own, Jointly),
             Op::Fail => row(until(Norms), &[Any, Status], Marker, Own, Jointly),
@@ -175,28 +182,29 @@ impl Op {
             Op::RowsToBatch | Op::BatchToRows => row(always, &[Any], View(Bijection), Moves, Jointly),
             Op::Stack => row(until(Failures), &[Alike], Assembly, Moves, Jointly),
             Op::Take => row(always, &[Any, Int], Assembly, Picks, Jointly),
-            Op::Scatter { op, .. } => row(always, &[Ordered, Int], Contraction, Folds, folding(op)),
+            Op::Scatter { op, .. } => row(always, &[Comparable, Int], Contraction, Folds, folding(op)),
 
             Op::Reduce(op) => row(always, takes(op), Whole, Own, folding(op)),
-            Op::Norm => row(until(Sparse), &[Real], Whole, Own, Nowhere),
+            Op::Norm => row(until(Sparse), &[Float], Whole, Own, Nowhere),
             Op::ReduceBatch { op, .. } => row(always, takes(op), Contraction, Folds, folding(op)),
-            Op::Product | Op::SymmetricProduct => row(always, &[Real], Contraction, Own, InEach),
-            Op::ProductDiagonal => row(always, &[Real], Contraction, Own, InEach),
+            Op::Product | Op::SymmetricProduct => row(always, &[Float], Contraction, Own, InEach),
+            Op::ProductDiagonal => row(always, &[Float], Contraction, Own, InEach),
 
-            Op::Sparse { .. } => row(until(Solvers), &[Real, Int], Assembly, Own, Jointly),
+            Op::Sparse { .. } => row(until(Solvers), &[Float, Int], Assembly, Own, Jointly),
             Op::Gather => row(always, &[Any, Int], Assembly, Own, Jointly),
-            Op::SparseProduct { .. } => row(from(Sparse), &[Real, Int, Int, Real], Contraction, Own, InEach),
+            Op::SparseProduct { .. } => row(from(Sparse), &[Float, Int, Int, Float], Contraction, Own, InEach),
 
             Op::PartialReduce { op, parts } => row(from(Expanded), takes(op), Runs(parts), Own, folding(op)),
-            Op::PartialProduct { parts } => row(from(Expanded), &[Real], Runs(parts), Own, InEach),
+            Op::PartialProduct { parts } => row(from(Expanded), &[Float], Runs(parts), Own, InEach),
             Op::Combine { op, .. } => row(from(Expanded), takes(op), Combination, Own, folding(op)),
             Op::PartialBatch { op, .. } => row(from(Expanded), takes(op), Contraction, Folds, folding(op)),
 
             Op::Permutation(_) => row(until(Rewritten), &[Int], Whole, Own, Constant),
-            Op::Solve { .. } | Op::LeastSquares { .. } => row(until(Rewritten), &[Real], Whole, Own, In(1)),
-            Op::DetSign(_) => row(until(Rewritten), &[Real], Whole, Own, Constant),
+            Op::Solve { .. } | Op::LeastSquares { .. } => row(until(Rewritten), &[Float], Whole, Own, In(1)),
+            // The phase of a complex determinant does change, which derivatives must allow for.
+            Op::DetSign(_) => row(until(Rewritten), &[Float], Whole, Own, Constant),
             Op::Factor(_) | Op::Inverse(_) | Op::Det(_) | Op::LogAbsDet(_) | Op::Part(..) | Op::Expm => {
-                row(until(Rewritten), &[Real], Whole, Own, Nowhere)
+                row(until(Rewritten), &[Float], Whole, Own, Nowhere)
             }
 
             Op::Routine(Routine::Blocked(_)) => row(from(Solvers), &[OnePrecision], Launches, Own, Nowhere),
@@ -252,10 +260,11 @@ impl Op {
     pub fn keeps_sparse(&self, is_scalar: impl Fn(usize) -> bool) -> bool {
         let Description { access, batching, linearity, .. } = self.describe();
         match (self, access, linearity) {
+            (Op::Binary(Binary::Complex), ..) => false,
             (Op::Binary(_), _, Linearity::Jointly) => !is_scalar(0) && !is_scalar(1),
             (Op::Binary(_), _, Linearity::InEach) => is_scalar(0) != is_scalar(1),
             (Op::Binary(_), _, Linearity::In(k)) => !is_scalar(k) && is_scalar(1 - k),
-            (Op::Unary(_), _, Linearity::Jointly) | (Op::Transpose | Op::Assume(_), ..) => !is_scalar(0),
+            (Op::Unary(Unary::Neg) | Op::Transpose | Op::Assume(_), ..) => !is_scalar(0),
             (Op::Named | Op::Opaque, ..) => !is_scalar(0),
             _ => batching == Batching::Repeats && !is_scalar(0),
         }
@@ -267,16 +276,18 @@ fn takes(op: Binary) -> &'static [Takes] {
     match op {
         And | Or => &[Takes::Mask],
         OrElse => &[Takes::Status],
-        Div | Pow | Atan2 | Hypot | CopySign => &[Takes::Real],
+        Div => &[Takes::Float],
+        Pow | Atan2 | Hypot | CopySign | Complex => &[Takes::Real],
         Add | Sub | Mul => &[Takes::Number],
-        Max | Min | Lt | Le | Gt | Ge | Eq | Ne => &[Takes::Ordered],
+        Eq | Ne => &[Takes::Comparable],
+        Max | Min | Lt | Le | Gt | Ge => &[Takes::Ordered],
     }
 }
 
 fn linearity(op: Binary) -> Linearity {
     use Binary::*;
     match op {
-        Add | Sub => Linearity::Jointly,
+        Add | Sub | Complex => Linearity::Jointly,
         Mul => Linearity::InEach,
         Div => Linearity::In(0),
         Pow | Atan2 | Hypot | CopySign | Max | Min => Linearity::Nowhere,

@@ -15,12 +15,15 @@ impl Op {
                 None => false,
                 Some(Takes::Alike) => is_shared(ty),
                 Some(Takes::Real) => ty.is_real() && is_shared(ty),
-                Some(Takes::Number) => (ty.is_real() || ty == Ty::Int) && is_shared(ty),
-                Some(Takes::Ordered) => ty != Ty::Bool && is_shared(ty),
+                Some(Takes::Float) => ty.is_float() && is_shared(ty),
+                Some(Takes::Complex) => ty.is_complex() && is_shared(ty),
+                Some(Takes::Number) => (ty.is_float() || ty == Ty::Int) && is_shared(ty),
+                Some(Takes::Comparable) => ty != Ty::Bool && is_shared(ty),
+                Some(Takes::Ordered) => ty != Ty::Bool && !ty.is_complex() && is_shared(ty),
                 Some(Takes::Mask) => ty == Ty::Bool,
                 Some(Takes::Int) => ty == Ty::Int,
                 Some(Takes::Status) => ty == Ty::Status,
-                Some(Takes::OnePrecision) => !ty.is_real() || is_shared(ty),
+                Some(Takes::OnePrecision) => !ty.is_float() || is_shared(ty.real()),
                 Some(Takes::Any) => true,
             }
         })

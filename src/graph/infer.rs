@@ -110,7 +110,8 @@ impl Op {
         let square = || require(a.rows == a.cols, "the matrix is not square");
         let shifted = |by: isize| Band { low: a.band.low + by, high: a.band.high + by };
         Ok(match *self {
-            Op::Unary(Unary::Neg | Unary::Abs | Unary::Sqrt) => a,
+            Op::Unary(Unary::Neg | Unary::Sqrt | Unary::Conj) => a,
+            Op::Unary(Unary::Abs | Unary::Re | Unary::Im) => a.real(),
             Op::Unary(_) | Op::Densify => a.densified(),
             Op::Binary(op) => binary(op, a, operands[1]),
             Op::Select { .. } => {
@@ -153,7 +154,7 @@ impl Op {
                 )?;
                 dense(a.ty, 1, 1)?
             }
-            Op::Norm => dense(a.ty, 1, 1)?,
+            Op::Norm => dense(a.ty.real(), 1, 1)?,
             Op::Product | Op::SymmetricProduct => {
                 let b = operands[1];
                 require(a.cols == b.rows, "the inner sizes differ")?;
@@ -170,7 +171,8 @@ impl Op {
                 a.with_band(Band { low, high: if a.band.high > 0 { Band::FULL.high } else { 0 } })
             }
             Op::Inverse(_) | Op::Expm => square().map(|()| a.densified())?,
-            Op::Det(_) | Op::DetSign(_) | Op::LogAbsDet(_) => square().and(dense(a.ty, 1, 1))?,
+            Op::Det(_) | Op::DetSign(_) => square().and(dense(a.ty, 1, 1))?,
+            Op::LogAbsDet(_) => square().and(dense(a.ty.real(), 1, 1))?,
             Op::Part(method, index) => method.parts(a)[index],
             Op::LeastSquares { transposed } => {
                 let a = if transposed { a.t() } else { a };
@@ -237,7 +239,7 @@ fn widest(operands: &[Core]) -> Core {
 fn binary(op: Binary, a: Core, b: Core) -> Core {
     let [left, right] = [a, b].map(|side| if side.is_scalar() { Band::FULL } else { side.band });
     let band = match op {
-        Binary::Add | Binary::Sub => left.hull(right),
+        Binary::Add | Binary::Sub | Binary::Complex => left.hull(right),
         Binary::Mul => left.meet(right),
         Binary::Div if b.is_scalar() => left,
         _ => Band::FULL,

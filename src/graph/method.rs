@@ -24,10 +24,12 @@ pub enum Algorithm {
     BandLu,
     /// Cholesky within a band.
     BandCholesky,
-    /// The eigenvalues of a symmetric matrix, and its eigenvectors if they are used.
+    /// The eigenvalues of a symmetric or Hermitian matrix, and its eigenvectors if they are used.
     Eigh,
     /// Singular values, and the singular vectors that are used.
     Svd,
+    /// The eigenvalues of any square matrix, by shifted QR, and its eigenvectors if they are used.
+    Eig,
 }
 
 /// How a matrix is factored.
@@ -50,8 +52,9 @@ pub enum Method {
     Qr,
     /// It reads the lower triangle only, and serves its parts only.
     Eigh,
-    /// It serves its parts only.
+    /// It serves its parts only, as does the next.
     Svd,
+    Eig,
 }
 
 impl Method {
@@ -86,6 +89,7 @@ impl Method {
             Method::Qr => Algorithm::Qr,
             Method::Eigh => Algorithm::Eigh,
             Method::Svd => Algorithm::Svd,
+            Method::Eig => Algorithm::Eig,
             Method::Triangular | Method::Permutation => return None,
         })
     }
@@ -105,6 +109,7 @@ impl Method {
             Method::Qr => "qr",
             Method::Eigh => "eigh",
             Method::Svd => "svd",
+            Method::Eig => "eig",
         }
     }
 
@@ -113,7 +118,7 @@ impl Method {
         matches!(self, Method::Lu | Method::BandLu | Method::TridiagonalLu)
     }
 
-    /// Whether it reads the lower triangle alone, and takes the matrix to be symmetric.
+    /// Whether it reads the lower triangle alone, and takes the matrix to be Hermitian.
     pub fn mirrors(self) -> bool {
         matches!(self, Method::Cholesky | Method::BandCholesky | Method::Eigh)
     }
@@ -133,8 +138,9 @@ impl Method {
             }
             Method::Cholesky | Method::BandCholesky => vec![a.cholesky_factor()],
             Method::Qr => vec![dense(m, k), upper],
-            Method::Eigh => vec![dense(n, 1), dense(n, n)],
-            Method::Svd => vec![dense(m, k), dense(k, 1), dense(k, n)],
+            Method::Eigh => vec![dense(n, 1).real(), dense(n, n)],
+            Method::Eig => [1, n].map(|cols| Core::dense(a.ty.complex(), n, cols)).into(),
+            Method::Svd => vec![dense(m, k), dense(k, 1).real(), dense(k, n)],
             _ => Vec::new(),
         }
     }
@@ -145,7 +151,7 @@ impl Method {
             Method::Lu => &["pivots", "l", "u"],
             Method::Cholesky | Method::BandCholesky => &["l"],
             Method::Qr => &["q", "r"],
-            Method::Eigh => &["w", "v"],
+            Method::Eigh | Method::Eig => &["w", "v"],
             Method::Svd => &["u", "s", "vt"],
             _ => &[],
         }
@@ -160,6 +166,7 @@ impl Method {
             Method::TridiagonalLu | Method::BandLu => Routine::BandLu,
             Method::Qr => Routine::Qr,
             Method::Eigh => Routine::Eigh { vectors: false },
+            Method::Eig => Routine::Eig { vectors: false },
             Method::Svd => Routine::Svd { left: false, right: false },
             Method::Triangular | Method::Permutation | Method::CyclicReduction => return 0,
         };
@@ -179,7 +186,7 @@ impl Method {
             Method::TridiagonalLu | Method::BandLu => {
                 return Routine::BandLuSolve { transposed: false }.flops(&[a.band_lu_factors(), b]);
             }
-            Method::Permutation | Method::Eigh | Method::Svd => return 0,
+            Method::Permutation | Method::Eigh | Method::Svd | Method::Eig => return 0,
         };
         routine.flops(&[a, b])
     }

@@ -202,7 +202,7 @@ pub enum Op {
         axis: usize,
     },
     Product,
-    /// A product that is known to be symmetric, so that one triangle is enough.
+    /// A product that is known to be symmetric or, if complex, Hermitian, so that one triangle is enough.
     SymmetricProduct,
     /// The main diagonal of a product, as a column.
     ProductDiagonal,

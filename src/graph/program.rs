@@ -152,6 +152,16 @@ impl Writer {
         self.add(Op::fill(value, ty, 1, 1), &[])
     }
 
+    /// The conjugate, which a real is of itself.
+    pub fn conj(&mut self, x: Id) -> Id {
+        if self[x].ty.core.ty.is_complex() { self.unary(Unary::Conj, x) } else { x }
+    }
+
+    /// The same numbers, as entries of this type.
+    pub fn cast(&mut self, x: Id, ty: Ty) -> Id {
+        if self[x].ty.core.ty == ty { x } else { self.add(Op::Cast(ty), &[x]) }
+    }
+
     pub fn unary(&mut self, op: Unary, x: Id) -> Id {
         self.add(Op::Unary(op), &[x])
     }

@@ -1,7 +1,9 @@
 //! What the first lines of a Matrix Market file promise.
 
+use num_complex::Complex;
+
 use super::lines::{Lines, quoted};
-use crate::{ErrorKind, Result};
+use crate::{ErrorKind, Real, Result};
 
 /// The most rows or columns of any matrix.
 const MAX_SIDE: usize = i32::MAX as usize;
@@ -22,12 +24,26 @@ pub(super) enum Format {
 pub(super) enum Symmetry {
     General,
     Symmetric,
+    Hermitian,
     Skew,
+}
+
+impl Symmetry {
+    /// The entry across the diagonal from this one.
+    pub fn mirror<T: Real>(self, entry: Complex<T>) -> Complex<T> {
+        match self {
+            Symmetry::General | Symmetry::Symmetric => entry,
+            Symmetry::Hermitian => entry.conj(),
+            Symmetry::Skew => -entry,
+        }
+    }
 }
 
 pub(super) struct Header {
     pub format: Format,
     pub symmetry: Symmetry,
+    /// Whether each value is two numbers.
+    pub is_complex: bool,
     /// Whether this is a vector whose entries give a row and no column.
     pub rows_only: bool,
     pub rows: usize,
@@ -37,8 +53,13 @@ pub(super) struct Header {
 }
 
 impl Header {
-    pub fn read(lines: &mut Lines) -> Result<Header> {
-        let (is_vector, format, symmetry) = banner(lines)?;
+    pub fn read(lines: &mut Lines, takes_complex: bool) -> Result<Header> {
+        let (is_vector, is_complex, format, symmetry) = banner(lines)?;
+        if is_complex && !takes_complex {
+            return Err(
+                lines.malformed("the field is \"complex\", so read it as `Complex<f32>` or `Complex<f64>`")
+            );
+        }
         if !lines.advance_to_data()? {
             return Err(lines.malformed("the file ends before the line that gives the sizes"));
         }
@@ -65,7 +86,7 @@ impl Header {
         };
         let entries = match (format, symmetry) {
             (Format::Array, Symmetry::General) => whole,
-            (Format::Array, Symmetry::Symmetric) => (whole + rows) / 2,
+            (Format::Array, Symmetry::Symmetric | Symmetry::Hermitian) => (whole + rows) / 2,
             (Format::Array, Symmetry::Skew) => (whole - rows) / 2,
             _ => listed,
         };
@@ -75,12 +96,12 @@ impl Header {
             );
             return Err(lines.error(ErrorKind::Limit, fault));
         }
-        Ok(Header { format, symmetry, rows_only, rows, cols, entries })
+        Ok(Header { format, symmetry, is_complex, rows_only, rows, cols, entries })
     }
 }
 
-/// Whether the file holds a vector, and how it lists its entries.
-fn banner(lines: &mut Lines) -> Result<(bool, Format, Symmetry)> {
+/// Whether the file holds a vector, whether its entries are complex, and how it lists its entries.
+fn banner(lines: &mut Lines) -> Result<(bool, bool, Format, Symmetry)> {
     lines.advance()?;
     let banner = lines.text().to_ascii_lowercase();
     let mut words: Vec<&str> = banner.trim_start_matches('%').split_whitespace().collect();
@@ -98,19 +119,19 @@ fn banner(lines: &mut Lines) -> Result<(bool, Format, Symmetry)> {
         Err(lines.malformed(format!("the {what} is {}, and only {known} can be read", quoted(word))))
     };
     let format = match (format, field) {
-        ("array", "real" | "double" | "integer" | "unsigned-integer") => Format::Array,
-        ("coordinate", "real" | "double" | "integer" | "unsigned-integer") => Format::Coordinate,
+        ("array", "real" | "double" | "complex" | "integer" | "unsigned-integer") => Format::Array,
+        ("coordinate", "real" | "double" | "complex" | "integer" | "unsigned-integer") => Format::Coordinate,
         ("coordinate", "pattern") => Format::Pattern,
-        ("array", _) => return refuse("field", field, "real or integer arrays"),
-        ("coordinate", _) => return refuse("field", field, "real, integer or pattern"),
+        ("array", _) => return refuse("field", field, "real, complex or integer arrays"),
+        ("coordinate", _) => return refuse("field", field, "real, complex, integer or pattern"),
         _ => return refuse("format", format, "coordinate or array"),
     };
     let symmetry = match symmetry {
         "general" => Symmetry::General,
-        // The entries are real, so each is its own conjugate.
-        "symmetric" | "hermitian" => Symmetry::Symmetric,
+        "symmetric" => Symmetry::Symmetric,
+        "hermitian" => Symmetry::Hermitian,
         "skew-symmetric" => Symmetry::Skew,
         _ => return refuse("symmetry", symmetry, "general, symmetric, hermitian or skew-symmetric"),
     };
-    Ok((object == "vector", format, symmetry))
+    Ok((object == "vector", field == "complex", format, symmetry))
 }

@@ -3,13 +3,15 @@
 use std::path::Path;
 
 use ndarray::{Array1, Array2, ShapeBuilder};
+use num_complex::Complex;
 
 use super::header::{Format, Header, Symmetry};
 use super::lines::Lines;
+use crate::tensor::Field;
 use crate::{Matrix, Real, Result, Vector};
 
-/// Reads one matrix or vector from a Matrix Market file: coordinate or array; real, integer or pattern; general,
-/// symmetric, skew-symmetric or, being real, Hermitian.
+/// Reads one matrix or vector from a Matrix Market file: coordinate or array; real, complex, integer or pattern;
+/// general, symmetric, skew-symmetric or Hermitian. A complex file needs a complex `T`, which reads any.
 ///
 /// A coordinate file gives a sparse matrix, and repeated entries are summed. Of a matrix with a symmetry, the
 /// file gives one triangle and the result has both. A vector is a matrix of one column: take its `col(0)`.
@@ -25,9 +27,9 @@ use crate::{Matrix, Real, Result, Vector};
 /// assert_eq!(a.eval()?, array![[4.0, -1.5], [-1.5, 0.0]].into_dyn());
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-pub fn read_matrix_market<T: Real>(path: impl AsRef<Path>) -> Result<Matrix<T>> {
+pub fn read_matrix_market<T: Field>(path: impl AsRef<Path>) -> Result<Matrix<T>> {
     let lines = &mut Lines::open(path.as_ref())?;
-    let header = Header::read(lines)?;
+    let header = Header::read(lines, T::TY.is_complex())?;
     let matrix = match header.format {
         Format::Array => array(lines, &header)?,
         Format::Coordinate | Format::Pattern => coordinates(lines, &header)?,
@@ -51,44 +53,55 @@ fn each_entry(lines: &mut Lines, promised: usize, mut entry: impl FnMut(&Lines) 
     }
 }
 
-fn array<T: Real>(lines: &mut Lines, header: &Header) -> Result<Matrix<T>> {
+fn number<T: Real>(line: &Lines, [re, im]: [&str; 2]) -> Result<Complex<T>> {
+    Ok(Complex::new(line.real(re)?, line.real(im)?))
+}
+
+fn array<T: Field>(lines: &mut Lines, header: &Header) -> Result<Matrix<T>> {
     let Header { rows, cols, symmetry, .. } = *header;
     let mut values = Vec::new();
     each_entry(lines, header.entries, |line| {
-        let [value] = line.words("one value")?;
-        line.real::<T>(value).map(|value| values.push(value))
+        let parts = match header.is_complex {
+            true => line.words("a real and an imaginary part"),
+            false => line.words("one value").map(|[re]| [re, "0"]),
+        }?;
+        number(line, parts).map(|value| values.push(T::from_complex(value)))
     })?;
     if symmetry == Symmetry::General {
         return Ok(Matrix::new(Array2::from_shape_vec((rows, cols).f(), values).expect("they were counted")));
     }
     let skew = symmetry == Symmetry::Skew;
     let lower = (0..cols).flat_map(|j| (j + usize::from(skew)..rows).map(move |i| (i, j)));
-    let mut dense = Array2::zeros((rows, cols));
+    let mut dense = Array2::default((rows, cols));
     for ((i, j), value) in lower.zip(values) {
-        (dense[[i, j]], dense[[j, i]]) = (value, if skew { -value } else { value });
+        (dense[[j, i]], dense[[i, j]]) = (T::from_complex(symmetry.mirror(value.as_complex())), value);
     }
     Ok(Matrix::new(dense))
 }
 
-fn coordinates<T: Real>(lines: &mut Lines, header: &Header) -> Result<Matrix<T>> {
-    let Header { rows, cols, symmetry, format, rows_only, .. } = *header;
+fn coordinates<T: Field>(lines: &mut Lines, header: &Header) -> Result<Matrix<T>> {
+    let Header { rows, cols, symmetry, format, rows_only, is_complex, .. } = *header;
     let (mut entries, mut lower) = (Vec::new(), None);
     each_entry(lines, header.entries, |line| {
-        let [i, j, value] = match format {
-            Format::Pattern if rows_only => line.words("an index").map(|[i]| [i, "1", "1"]),
-            _ if rows_only => line.words("an index and a value").map(|[i, value]| [i, "1", value]),
-            Format::Pattern => line.words("a row and a column").map(|[i, j]| [i, j, "1"]),
-            _ => line.words("a row, a column and a value"),
+        let [i, j, re, im] = match format {
+            Format::Pattern if rows_only => line.words("an index").map(|[i]| [i, "1", "1", "0"]),
+            _ if rows_only && is_complex => {
+                line.words("an index and two parts").map(|[i, re, im]| [i, "1", re, im])
+            }
+            _ if is_complex => line.words("a row, a column, a real and an imaginary part"),
+            _ if rows_only => line.words("an index and a value").map(|[i, value]| [i, "1", value, "0"]),
+            Format::Pattern => line.words("a row and a column").map(|[i, j]| [i, j, "1", "0"]),
+            _ => line.words("a row, a column and a value").map(|[i, j, value]| [i, j, value, "0"]),
         }?;
-        let (i, j, value) = (line.count(i)?, line.count(j)?, line.real::<T>(value)?);
+        let (i, j, value) = (line.count(i)?, line.count(j)?, number(line, [re, im])?);
         if !(1..=rows).contains(&i) || !(1..=cols).contains(&j) {
             return Err(line.malformed(format!(
                 "entry ({i}, {j}) is outside the {rows} by {cols} matrix, whose indices start at 1"
             )));
         }
-        entries.push((i - 1, j - 1, value));
+        entries.push((i - 1, j - 1, T::from_complex(value)));
         match symmetry {
-            Symmetry::Skew if i == j && value != T::zero() => {
+            Symmetry::Skew if i == j && value != Complex::default() => {
                 return Err(line.malformed("the diagonal of a skew-symmetric matrix must be zero"));
             }
             Symmetry::General => {}
@@ -100,15 +113,14 @@ fn coordinates<T: Real>(lines: &mut Lines, header: &Header) -> Result<Matrix<T>>
                      list one triangle, or declare the matrix general"
                 )));
             }
-            Symmetry::Symmetric => entries.push((j - 1, i - 1, value)),
-            Symmetry::Skew => entries.push((j - 1, i - 1, -value)),
+            _ => entries.push((j - 1, i - 1, T::from_complex(symmetry.mirror(value)))),
         }
         Ok(())
     })?;
     Ok(compressed(rows, cols, entries))
 }
 
-fn compressed<T: Real>(rows: usize, cols: usize, mut entries: Vec<(usize, usize, T)>) -> Matrix<T> {
+fn compressed<T: Field>(rows: usize, cols: usize, mut entries: Vec<(usize, usize, T)>) -> Matrix<T> {
     entries.sort_by_key(|(row, ..)| *row);
     let mut indptr = vec![0; rows + 1];
     entries.iter().for_each(|(row, ..)| indptr[row + 1] += 1);

@@ -1,9 +1,11 @@
 //! Calls a solver as it was called before, for a derivative, which knows its values by no static type.
 
+use num_complex::Complex;
+
 use super::{Settings, bicg, bicgstab, cg};
 use crate::graph::{Krylov, KrylovMethod, Ty};
-use crate::tensor::Value;
-use crate::{Matrix, Real, Vector};
+use crate::tensor::{Field, Value};
+use crate::{Matrix, Vector};
 
 /// An [`Operator`](super::Operator), without its type.
 pub(crate) enum System<'a> {
@@ -13,11 +15,15 @@ pub(crate) enum System<'a> {
 
 /// The x of A·x = b.
 pub(crate) fn solve_again(solver: Krylov, a: System, b: Value) -> Value {
-    let is_single = b.node().is_ok_and(|node| node.ty.core.ty == Ty::F32);
-    if is_single { typed::<f32>(solver, a, b) } else { typed::<f64>(solver, a, b) }
+    match b.node().map(|node| node.ty.core.ty) {
+        Ok(Ty::F32) => typed::<f32>(solver, a, b),
+        Ok(Ty::C32) => typed::<Complex<f32>>(solver, a, b),
+        Ok(Ty::C64) => typed::<Complex<f64>>(solver, a, b),
+        _ => typed::<f64>(solver, a, b),
+    }
 }
 
-fn typed<T: Real>(
+fn typed<T: Field>(
     Krylov { method, tolerance, max_iterations, jacobi }: Krylov,
     a: System,
     b: Value,

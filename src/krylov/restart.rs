@@ -8,30 +8,30 @@ use std::f64::consts::LN_2;
 
 use super::{Operator, Settings, Solution};
 use crate::graph::{Krylov, KrylovMethod, Op};
-use crate::tensor::Call;
+use crate::tensor::{Call, Field};
 use crate::{ErrorKind, FailureKind, Real, Scalar, State, Tensor, Vector, iterate};
 
 const RESTARTS: usize = 10;
 
 /// One run of a method: A·d = `r`, from d = 0.
-pub(super) struct Run<'a, T: Real> {
+pub(super) struct Run<'a, T: Field> {
     pub r: Vector<T>,
     /// The power of two that the user's operator is multiplied by to give A.
     scale: &'a Scalar<T>,
     preconditioner: &'a dyn Fn(&Vector<T>) -> Vector<T>,
     /// The squared residual that is small enough.
-    goal: Scalar<T>,
-    steps_left: Scalar<T>,
+    goal: Scalar<T::Part>,
+    steps_left: Scalar<T::Part>,
     max_steps: usize,
 }
 
 /// How a run ended: the correction d, whether it broke down, and its steps.
-pub(super) type Outcome<T> = (Vector<T>, Scalar<bool>, Scalar<T>);
+pub(super) type Outcome<T> = (Vector<T>, Scalar<bool>, Scalar<<T as Field>::Part>);
 
 /// The state that every method has: the correction d, the residual r, and whether it has broken down.
 pub(super) type Progress<T> = (Vector<T>, Vector<T>, Scalar<bool>);
 
-impl<T: Real> Run<'_, T> {
+impl<T: Field> Run<'_, T> {
     /// A product with A, given that with the user's operator.
     pub fn scaled(&self, product: Vector<T>) -> Vector<T> {
         product * self.scale
@@ -51,10 +51,16 @@ impl<T: Real> Run<'_, T> {
         let (((d, _, broken), ..), steps) = iterate(
             self.max_steps,
             (start, initial, self.steps_left.clone()),
-            |((_, r, broken), _, left)| r.dot(r).le(&self.goal) | broken | left.le(T::zero()),
+            |((_, r, broken), _, left)| {
+                r.conj().dot(r).real_part().le(&self.goal) | broken | left.le(T::Part::default())
+            },
             |(progress, own, left)| {
                 let ((d, r, broken), own) = step(progress, own);
-                ((d.named("d"), r.named("r"), broken.named("broken")), own, (left - T::one()).named("left"))
+                (
+                    (d.named("d"), r.named("r"), broken.named("broken")),
+                    own,
+                    (left - Scalar::constant(1.0)).named("left"),
+                )
             },
         );
         (d, broken, steps)
@@ -62,9 +68,9 @@ impl<T: Real> Run<'_, T> {
 }
 
 /// `numerator / denominator`, or 0 where that is not finite, so that a breakdown leaves the last iterate alone.
-pub(super) fn ratio<T: Real>(numerator: &Scalar<T>, denominator: &Scalar<T>) -> Scalar<T> {
+pub(super) fn ratio<T: Field>(numerator: &Scalar<T>, denominator: &Scalar<T>) -> Scalar<T> {
     let ratio = numerator / denominator;
-    ratio.is_finite().select(&ratio, T::zero())
+    ratio.is_finite().select(&ratio, T::default())
 }
 
 /// The power of two nearest to `1 / size`, or 1 if there is none.
@@ -74,7 +80,7 @@ fn normaliser<T: Real>(size: &Scalar<T>) -> Scalar<T> {
 }
 
 #[track_caller]
-pub(super) fn solve<T: Real>(
+pub(super) fn solve<T: Field>(
     kind: KrylovMethod,
     a: &impl Operator<T>,
     b: &Vector<T>,
@@ -88,14 +94,15 @@ pub(super) fn solve<T: Real>(
     };
     let b = &checked(name, a, b, settings);
     if b.shape().is_err() {
-        return Solution { x: b.clone(), iterations: b.sum(), residual: b.sum() };
+        return Solution { x: b.clone(), iterations: b.length(), residual: b.length() };
     }
     let max_steps = settings.max_iterations.unwrap_or(b.len().saturating_mul(10));
-    let (budget, size) = (Scalar::constant(max_steps as f64), b.norm());
+    let (budget, size) = (Scalar::constant(max_steps as f64), b.length());
     let goal = &size * Scalar::constant(settings.tolerance);
-    let scale = &normaliser(&a.apply(&(b / &size)).norm());
+    let (zero, widened) = (T::Part::default(), Scalar::<T>::from_real);
+    let scale = &widened(&normaliser(&a.apply(&(b / widened(&size))).length()));
     let diagonal = a.matrix().filter(|_| settings.uses_diagonal()).map(|a| (a.diagonal(0) * scale).powi(-1));
-    let diagonal = diagonal.map(|inverse| inverse.is_finite().select(&inverse, T::one()));
+    let diagonal = diagonal.map(|inverse| inverse.is_finite().select(&inverse, Scalar::constant(1.0)));
     let preconditioner = &|v: &Vector<T>| match (&settings.preconditioner, &diagonal) {
         (Some(own), _) => own.0(v) / scale,
         (_, Some(inverse)) => v * inverse,
@@ -106,28 +113,28 @@ pub(super) fn solve<T: Real>(
     let (x, r) = match &settings.initial_guess {
         None => (Vector::zeros(b.len()), b.clone()),
         Some(guess) => {
-            let x = size.eq(T::zero()).select(T::zero(), guess);
+            let x = size.eq(zero).select(T::default(), guess);
             (x.clone(), residual_of(&x))
         }
     };
     let ((x, _, residual, iterations, stuck), _) = iterate(
         RESTARTS,
-        (x, r.clone(), r.norm(), Scalar::constant(0.0), Scalar::from(false)),
+        (x, r.clone(), r.length(), Scalar::constant(0.0), Scalar::from(false)),
         |(_, _, residual, iterations, stuck)| residual.le(&goal) | iterations.ge(&budget) | stuck,
         |(x, r, residual, iterations, _)| {
             let steps_left = &budget - iterations;
             let (d, broken, steps) = method(&Run {
-                r: r / residual,
+                r: r / widened(residual),
                 scale,
                 preconditioner,
                 goal: (&goal / residual).powi(2),
                 steps_left,
                 max_steps,
             });
-            let x = x + d * (residual * scale);
+            let x = x + d * (widened(residual) * scale);
             let r = residual_of(&x);
             let (residual, stuck) =
-                (r.norm().named("residual"), (broken & steps.le(T::one())).named("stuck"));
+                (r.length().named("residual"), (broken & steps.le(Scalar::constant(1.0))).named("stuck"));
             (x.named("x"), r.named("r"), residual, (iterations + steps).named("iterations"), stuck)
         },
     );
@@ -135,7 +142,7 @@ pub(super) fn solve<T: Real>(
     let unsolved = !(residual.le(&goal) & residual.is_finite());
     let broken = &unsolved & (stuck | !residual.is_finite());
     let x = x.fail_where(&broken, FailureKind::Breakdown).fail_where(&unsolved, FailureKind::NotConverged);
-    let residual = size.eq(T::zero()).select(T::zero(), residual / &size);
+    let residual = size.eq(zero).select(zero, residual / &size);
 
     // A derivative sees only what was solved, and none of the steps.
     let (Settings { tolerance, max_iterations, .. }, jacobi) = (settings, settings.uses_diagonal());
@@ -151,7 +158,7 @@ pub(super) fn solve<T: Real>(
 
 /// `b`, or a mistake in its place that names the solver and the user's line.
 #[track_caller]
-fn checked<T: Real>(
+fn checked<T: Field>(
     name: &'static str,
     a: &impl Operator<T>,
     b: &Vector<T>,

@@ -3,12 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::tensor::Field;
 use crate::{Real, Scalar, Vector};
 
 /// When a solver stops, where it starts, and how it is preconditioned.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Settings<T: Real> {
+pub struct Settings<T: Field> {
     pub(super) tolerance: f64,
     pub(super) max_iterations: Option<usize>,
     pub(super) jacobi: bool,
@@ -28,14 +29,14 @@ impl<T> fmt::Debug for Preconditioner<T> {
     }
 }
 
-impl<T: Real> Default for Settings<T> {
+impl<T: Field> Default for Settings<T> {
     fn default() -> Self {
-        let tolerance = T::epsilon().sqrt().to_f64().unwrap_or_default();
+        let tolerance = T::TY.round(T::TY.limits().epsilon.sqrt());
         Settings { tolerance, max_iterations: None, jacobi: false, preconditioner: None, initial_guess: None }
     }
 }
 
-impl<T: Real> Settings<T> {
+impl<T: Field> Settings<T> {
     /// A tolerance of √ε, at most 10 steps for each unknown, no preconditioner and a start from zero.
     pub fn new() -> Self {
         Self::default()
@@ -76,11 +77,11 @@ impl<T: Real> Settings<T> {
 /// A solver's lazy results. Evaluate them together, so that it runs once.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Solution<T: Real> {
+pub struct Solution<T: Field> {
     /// The solution, failed for each system that broke down or did not converge.
     pub x: Vector<T>,
     /// The steps that each system took.
-    pub iterations: Scalar<T>,
+    pub iterations: Scalar<T::Part>,
     /// The true residual as the tolerance measures it, ‖b − A·x‖ / ‖b‖, or 0 if `b` is zero.
-    pub residual: Scalar<T>,
+    pub residual: Scalar<T::Part>,
 }

@@ -35,6 +35,13 @@ pub(super) fn choose(
     }
 }
 
+/// Entry (i, j) of a Hermitian matrix, given the one of it and its mirror image that is not above the diagonal.
+pub(super) fn hermitian(b: &mut Builder, below: Expr, i: &Index, j: &Index) -> Expr {
+    let (below, [i, j]) = (b.share("entry", below), [i, j].map(Expr::index));
+    let unless_below = i.clone().lt(j.clone()).select(below.clone().conj(), below.clone().re());
+    i.gt(j).select(below, unless_below)
+}
+
 impl Lowering<'_> {
     /// Entry (i, j), with a known zero spelled out.
     pub(super) fn entry_or_zero(&self, b: &mut Builder, id: Id, i: &Index, j: &Index) -> Expr {
@@ -97,11 +104,14 @@ impl Lowering<'_> {
             Op::Fill { bits, .. } => Some(Expr::literal(ty, f64::from_bits(bits))),
             Op::Eye { .. } => Some(Expr::literal(ty, 1.0)),
             Op::Unary(_) | Op::Binary(_) | Op::Select { .. } | Op::Cast(_) => self.elementwise(b, id, i, j),
-            Op::Assume(structure) if structure.mirrors() => match b.decide([i - j]) {
-                Ok(true) => self.entry(b, term.operands[0], i, j),
-                Ok(false) => self.entry(b, term.operands[0], j, i),
-                Err(_) => self.entry(b, term.operands[0], &i.clone().greater(j), &i.clone().lesser(j)),
-            },
+            Op::Assume(structure) if structure.mirrors() => {
+                let below = match b.decide([i - j]) {
+                    Ok(true) => self.entry(b, term.operands[0], i, j),
+                    Ok(false) => self.entry(b, term.operands[0], j, i),
+                    Err(_) => self.entry(b, term.operands[0], &i.clone().greater(j), &i.clone().lesser(j)),
+                }?;
+                Some(if structure.conjugates(ty) { hermitian(b, below, i, j) } else { below })
+            }
             Op::Assume(_) | Op::Densify | Op::Broadcast(_) | Op::Packed => operand(i, j),
             Op::Reshape { cols, .. } => {
                 let (at, width) = (i * cols + j, self.program[term.operands[0]].ty.core.cols);

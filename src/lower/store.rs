@@ -7,7 +7,7 @@ use fusemat_codegen::algorithms::Matrix;
 use fusemat_codegen::ir::team::{Array, Expr, Stmt};
 use fusemat_codegen::ir::{Builder, Counter, Index};
 
-use super::entry::{NARROW, choose};
+use super::entry::{NARROW, choose, hermitian};
 use super::{Lowering, Value};
 use crate::graph::{Id, Op, Structure};
 
@@ -65,15 +65,17 @@ impl Lowering<'_> {
             && matches!(&self.values[id], Value::Stored(source) if fits(source))
     }
 
-    /// Computes the lower triangle of a symmetric value, and stores each entry on both sides.
+    /// Computes the lower triangle of a Hermitian value, and stores each entry on both sides.
     fn store_mirrored(&self, b: &mut Builder, array: Array, id: Id) {
         let block = |b: &mut Builder, rows: Range<Index>, cols: &dyn Fn(Counter) -> Range<Index>| {
             b.parallel("i", rows, |b, i| {
                 b.parallel("j", cols(i), |b, j| {
                     let value = self.entry_or_zero(b, id, &i.into(), &j.into());
+                    let value =
+                        if array.ty.is_complex() { hermitian(b, value, &i.into(), &j.into()) } else { value };
                     let value = b.share("entry", value);
                     b.store(array, i, j, value.clone());
-                    b.store(array, j, i, value);
+                    b.store(array, j, i, value.conj());
                 });
             })
         };

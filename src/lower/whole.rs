@@ -9,7 +9,7 @@ use fusemat_codegen::ir::{Builder, Index};
 
 use super::signature::stem;
 use super::{Lowering, Value};
-use crate::graph::{Id, Op, Program, Routine, Scopes, Term};
+use crate::graph::{Id, Op, Program, Routine, Scopes, Term, Unary};
 
 /// The largest input that is copied on chip for a loop to read at every step.
 const LOOP_INPUT: usize = 8192;
@@ -113,6 +113,8 @@ impl Lowering<'_> {
                 _ => Value::Formula,
             },
             Op::Broadcast(_) if matches!(operand(0), Value::Stored(_)) => operand(0).clone(),
+            // A conjugate costs less than a load.
+            Op::Unary(Unary::Conj) if matches!(operand(0), Value::Stored(_)) => Value::Formula,
             _ if core.is_scalar() || term.operands.is_empty() || term.op.is_view() => Value::Formula,
             _ if self.demand[id] > 1 || term.op == Op::SymmetricProduct => Value::Stored(self.stored(b, id)),
             _ => Value::Formula,

@@ -119,7 +119,7 @@ impl Plan {
     fn known_of_outputs(&self) -> impl Iterator<Item = String> {
         let written = &self.blueprint.written;
         let line = |(position, (id, facts)): (usize, (&Id, &Facts))| {
-            let (term, words) = (&written[*id], facts.words());
+            let (term, words) = (&written[*id], facts.words(written[*id].ty.core.ty));
             let name = if term.label.is_some() { written.name(*id) } else { format!("out{position}") };
             (term.ty.core.cols > 1 && !words.is_empty()).then(|| format!("{name} is {}", words.join(" and ")))
         };

@@ -45,6 +45,11 @@ pub fn loop_bit(id: u64) -> u64 {
 }
 
 impl Known {
+    /// Whether it equals its plain transpose.
+    pub fn is_symmetric(&self) -> bool {
+        self.facts.is_hermitian() && !self.ty.core.ty.is_complex()
+    }
+
     /// What is known of an operation's result, of type `ty`.
     pub fn of(op: &Op, ty: Type, operands: &[&Known]) -> Known {
         let pairs: SmallVec<[_; 3]> = operands.iter().map(|known| (&known.ty, known.facts)).collect();

@@ -62,7 +62,7 @@ impl Language for Node {
 }
 
 /// The words of patterns, each with its form in a plan's formulas.
-static WORDS: [(&str, Head, &str); 13] = [
+static WORDS: [(&str, Head, &str); 14] = [
     ("@", Head::Op(Op::Product), "_ @ _"),
     ("sym@", Head::Op(Op::SymmetricProduct), "symmetric_product(_, _)"),
     ("t", Head::Op(Op::Transpose), "_'"),
@@ -74,6 +74,7 @@ static WORDS: [(&str, Head, &str); 13] = [
     ("*", Head::Op(Op::Binary(Binary::Mul)), "_ * _"),
     ("/", Head::Op(Op::Binary(Binary::Div)), "_ / _"),
     ("neg", Head::Op(Op::Unary(Unary::Neg)), "-_"),
+    ("conj", Head::Op(Op::Unary(Unary::Conj)), "conj(_)"),
     ("sum", Head::Op(Op::Reduce(Binary::Add)), "sum(_)"),
     ("diag", Head::Op(Op::Diagonal(0)), "diagonal(_)"),
 ];

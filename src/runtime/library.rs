@@ -146,6 +146,7 @@ fn entry(ty: Ty) -> Entry {
         Ty::F64 => Entry::F64,
         Ty::Int => Entry::U32,
         Ty::Bool | Ty::Status => Entry::U8,
+        Ty::C32 | Ty::C64 => unreachable!("the library takes no complex matrix"),
     }
 }
 

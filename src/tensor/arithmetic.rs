@@ -2,8 +2,11 @@
 
 use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
 
+use num_complex::Complex;
+
 use super::operand::sealed::FromValue;
-use super::{Call, Element, Number, Operand, Real, Scalar, Tensor};
+use super::{Call, Element, Field, Number, Operand, Real, Ring, Scalar, Tensor};
+use crate::ErrorKind;
 use crate::graph::{Binary, Op, Ty, Unary};
 
 impl<T: Element, const R: usize> Tensor<T, R> {
@@ -82,12 +85,6 @@ impl<T: Real, const R: usize> Tensor<T, R> {
         floor => Floor,
         /// The nearest whole number, with halves away from zero as in [`f64::round`].
         round => Round,
-        /// The square root.
-        sqrt => Sqrt,
-        /// The exponential of each entry.
-        exp => Exp,
-        /// The natural logarithm.
-        ln => Ln,
         /// The sine.
         sin => Sin,
         /// The cosine.
@@ -132,6 +129,18 @@ impl<T: Real, const R: usize> Tensor<T, R> {
     pub fn signum(&self) -> Self {
         self.eq(self).select(self.after_one("signum", Binary::CopySign), self)
     }
+}
+
+/// For a complex number, these have the branch cuts and the signed zeros of C.
+impl<T: Field, const R: usize> Tensor<T, R> {
+    functions! {
+        /// The square root.
+        sqrt => Sqrt,
+        /// The exponential of each entry.
+        exp => Exp,
+        /// The natural logarithm.
+        ln => Ln,
+    }
 
     /// `op(1, self)`.
     #[track_caller]
@@ -140,10 +149,12 @@ impl<T: Real, const R: usize> Tensor<T, R> {
         Call::new(name, &[&one.value, &self.value]).apply(Op::Binary(op)).typed()
     }
 
-    /// Each entry to a whole power, within 4 ulp. It overflows or underflows only if the result does.
+    /// Each entry to a whole power. A real one is within 4 ulp, and overflows or underflows only if the result does.
     #[track_caller]
     pub fn powi(&self, exponent: i32) -> Self {
         match exponent {
+            0 if T::TY.is_complex() => Self::from_real(&self.part::<T::Part>("powi", Unary::Re).powi(0)),
+            _ if T::TY.is_complex() => self.by_squaring(exponent),
             0 => self.with_number("powi", Binary::Pow, 0.0),
             // Each factor adds half an ulp, and so does the reciprocal in each.
             -4..=8 => self.by_squaring(exponent),
@@ -187,14 +198,17 @@ impl<T: Number, const R: usize> Tensor<T, R> {
 }
 
 impl<T: Element, const R: usize> Tensor<T, R> {
-    /// The same numbers as `f32`, `f64` or `i32`, converted as Rust's `as` does. A mask gives 0 and 1.
+    /// The same numbers as `f32`, `f64` or `i32`, converted as Rust's `as` does, or as complex numbers. A mask gives 0 and 1.
     #[track_caller]
-    pub fn cast<U: Number>(&self) -> Tensor<U, R> {
+    pub fn cast<U: Ring>(&self) -> Tensor<U, R> {
         let operands = [&self.value];
         let call = Call::new("cast", &operands);
         let [one, zero] = [1.0, 0.0].map(|number| move || call.number(U::TY, number));
         match T::TY {
             Ty::Bool => call.step(Op::Select { whole: false }, &[&self.value, &one(), &zero()]),
+            from if from.is_complex() && !U::TY.is_complex() => {
+                call.mistake(ErrorKind::Argument, "the imaginary parts would be lost; take `re()` or `abs()`")
+            }
             _ if U::TY == Ty::Int => call.step(Op::Cast(Ty::Int), &[&self.value.densified(call)]),
             _ => call.apply_sparsely(Op::Cast(U::TY)),
         }
@@ -218,8 +232,8 @@ macro_rules! operators {
     };
 }
 pub(super) use operators;
-operators!(T, [T: Number,] Add add "+" Add, Sub sub "-" Sub, Mul mul "*" Mul);
-operators!(T, [T: Real,] Div div "/" Div);
+operators!(T, [T: Ring,] Add add "+" Add, Sub sub "-" Sub, Mul mul "*" Mul);
+operators!(T, [T: Field,] Div div "/" Div);
 
 /// `x += y` makes `x` the new expression `x + y`, wherever that has the type of `x`. Its clones do not change.
 macro_rules! assignments {
@@ -255,11 +269,11 @@ macro_rules! numbers_on_the_left {
         }
     )*};
 }
-numbers_on_the_left!(f32, f64);
+numbers_on_the_left!(f32, f64, Complex<f32>, Complex<f64>);
 numbers_on_the_left!(i32, Tensor<i32, R>: Add add "+", Sub sub "-", Mul mul "*");
 numbers_on_the_left!(i32, &Tensor<i32, R>: Add add "+", Sub sub "-", Mul mul "*");
 
-impl<T: Number, const R: usize> Neg for &Tensor<T, R> {
+impl<T: Ring, const R: usize> Neg for &Tensor<T, R> {
     type Output = Tensor<T, R>;
     #[track_caller]
     fn neg(self) -> Tensor<T, R> {
@@ -268,7 +282,7 @@ impl<T: Number, const R: usize> Neg for &Tensor<T, R> {
     }
 }
 
-impl<T: Number, const R: usize> Neg for Tensor<T, R> {
+impl<T: Ring, const R: usize> Neg for Tensor<T, R> {
     type Output = Self;
     #[track_caller]
     fn neg(self) -> Self {

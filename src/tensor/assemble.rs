@@ -1,6 +1,6 @@
 //! Matrices and vectors put together from parts.
 
-use super::{Call, Element, Matrix, Real, Scalar, Tensor, Value, Vector};
+use super::{Call, Element, Field, Matrix, Scalar, Tensor, Value, Vector};
 use crate::ErrorKind;
 use crate::graph::{Band, Binary, Core, Node, Op, Structure};
 
@@ -42,7 +42,7 @@ fn band_of_blocks(mut node: &Node) -> Option<Band> {
     couples.then_some(band)
 }
 
-impl<T: Real> Matrix<T> {
+impl<T: Field> Matrix<T> {
     /// The matrix as a band, if its far blocks are `zeros` and its factors would then be a band too.
     pub(super) fn with_band_of_blocks(&self, call: Call) -> Value {
         let Ok(node) = self.value.node() else { return self.value.clone() };
@@ -51,7 +51,7 @@ impl<T: Real> Matrix<T> {
         match band.filter(|band| is_square && node.ty.core.with_band(*band).band_lu_factors().is_compact()) {
             Some(Band { low, high }) => {
                 // A promise of symmetry reads the lower triangle alone.
-                let upper = if node.facts.is_symmetric() { low } else { high }.unsigned_abs();
+                let upper = if node.facts.is_hermitian() { low } else { high }.unsigned_abs();
                 call.step(Op::Assume(Structure::Banded { lower: low.unsigned_abs(), upper }), &[&self.value])
             }
             None => self.value.clone(),
@@ -97,7 +97,7 @@ impl<T: Element> Matrix<T> {
 }
 
 /// Band matrices, which take memory and time in proportion to their bands.
-impl<T: Real> Matrix<T> {
+impl<T: Field> Matrix<T> {
     /// The square matrix with `v` on diagonal `k`, where positive is above the main one, and zero elsewhere.
     #[track_caller]
     pub fn from_diagonal(v: &Vector<T>, k: isize) -> Self {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::sparse::assemble;
-use super::{Call, Matrix, Nonzeros, Real, Value, Vector};
+use super::{Call, Field, Matrix, Nonzeros, Value, Vector};
 use crate::ErrorKind;
 use crate::graph::{Band, Node, Op};
 
@@ -55,7 +55,7 @@ fn with_first(call: Call, op: Op, node: &Node, first: &Value) -> Value {
     call.step(op, &[first].into_iter().chain(&rest).collect::<Vec<_>>())
 }
 
-impl<T: Real> Matrix<T> {
+impl<T: Field> Matrix<T> {
     /// A batch of sparse matrices with one pattern, in compressed sparse row form.
     ///
     /// Row `i` has `values[k]` in column `indices[k]` for each `k` in `indptr[i]..indptr[i + 1]`. Columns may come

@@ -1,9 +1,9 @@
 //! Factorisations whose factors the user sees.
 
-use super::{Call, Matrix, Real, Value};
+use super::{Call, Field, Matrix, Value};
 use crate::graph::{Method, Op};
 
-impl<T: Real> Matrix<T> {
+impl<T: Field> Matrix<T> {
     /// `(p, l, u)` with `self = p·l·u`, by partial pivoting. It never fails: a singular matrix has a zero on
     /// the diagonal of `u`.
     ///

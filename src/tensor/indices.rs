@@ -1,6 +1,6 @@
 //! Indices: making them, and reading and adding at the positions that they name.
 
-use super::{Call, Element, Number, Scalar, Tensor, Vector};
+use super::{Call, Element, Number, Ring, Scalar, Tensor, Vector};
 use crate::ErrorKind;
 use crate::graph::{Binary, Extent, MAX_SIDE, Op, Size, Type};
 
@@ -50,7 +50,7 @@ impl<T: Element, const R: usize> Tensor<T, R> {
     }
 }
 
-impl<T: Number, const R: usize> Tensor<T, R> {
+impl<T: Ring, const R: usize> Tensor<T, R> {
     /// Sums by index. `self` and `index` broadcast, and their last batch axis gives way to one of length `len`, whose
     /// position j sums the systems whose index is j. Bits repeat at any number of threads.
     ///

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ndarray::{ArcArray, Array, ArrayBase, ArrayD, ArrayRef, ArrayView, ArrayViewD, Axis, Dimension, IxDyn};
 use smallvec::SmallVec;
 
-use super::{Call, Element, Matrix, Real, Scalar, Tensor, Value, Vector};
+use super::{Call, Element, Field, Matrix, Scalar, Tensor, Value, Vector};
 use crate::ErrorKind;
 use crate::graph::{Batch, Core, Data, Extent, Facts, HostData, Leaf, MAX_SIDE, Node, Op, Type};
 
@@ -167,18 +167,18 @@ impl<T: Element, const R: usize> Tensor<T, R> {
 /// A constant. It is an argument of the kernels, so a new value compiles nothing.
 impl<T: Element> From<T> for Scalar<T> {
     fn from(value: T) -> Self {
-        Value::from(Node::constant(T::TY, value.widened())).typed()
+        Value::constant(value).typed()
     }
 }
 
-impl<T: Real> Scalar<T> {
+impl<T: Field> Scalar<T> {
     /// A constant, rounded to `T`, for code that is generic in its precision.
     pub fn constant(value: f64) -> Self {
-        Value::from(Node::constant(T::TY, value)).typed()
+        Scalar::from_real(&Value::from(Node::constant(T::TY.real(), value)).typed())
     }
 }
 
-impl<T: Real> Vector<T> {
+impl<T: Field> Vector<T> {
     /// One vector of zeros, which is never stored.
     #[track_caller]
     pub fn zeros(n: usize) -> Self {
@@ -192,7 +192,7 @@ impl<T: Real> Vector<T> {
     }
 }
 
-impl<T: Real> Matrix<T> {
+impl<T: Field> Matrix<T> {
     /// One matrix of zeros, which is never stored.
     #[track_caller]
     pub fn zeros(rows: usize, cols: usize) -> Self {

@@ -81,6 +81,12 @@ pub(super) fn list(call: Call, node: &Arc<Node>, band: Band) -> Nonzeros {
     let apply = |op: Op, part: Nonzeros| Nonzeros { values: call.step(op, &[&part.values]), ..part };
     match node.op {
         Op::Transpose => operand(0, band.t()).transposed(),
+        Op::Assume(structure) if structure.conjugates(node.ty.core.ty) => {
+            let below = |band: Band| operand(0, band.meet(Band { high: -1, ..Band::FULL }));
+            let diagonal = apply(Op::Unary(Unary::Re), operand(0, band.meet(Band::diagonal(0))));
+            let above = apply(Op::Unary(Unary::Conj), below(band.t()).transposed());
+            Nonzeros::concat(call, vec![below(band), apply(Op::Cast(node.ty.core.ty), diagonal), above])
+        }
         Op::Assume(structure) if structure.mirrors() => {
             let lower = operand(0, band.meet(Band { high: 0, ..Band::FULL }));
             let upper = operand(0, band.t().meet(Band { high: -1, ..Band::FULL })).transposed();

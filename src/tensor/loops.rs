@@ -4,7 +4,7 @@ use std::iter;
 
 use super::state::{lengths, members, with_members};
 use super::trace::{Batches, Results, Tracer, types_of};
-use super::{Call, Real, Scalar, State, Value};
+use super::{Call, Field, Real, Scalar, State, Value};
 use crate::ErrorKind;
 use crate::graph::{Binary, Course, MAX_SIDE, Op, Ty, Type};
 
@@ -22,15 +22,15 @@ use crate::graph::{Binary, Course, MAX_SIDE, Op, Ty, Type};
 /// # Ok::<(), fusemat::Error>(())
 /// ```
 #[track_caller]
-pub fn repeat<T: Real, S: State<Element = T>>(
+pub fn repeat<T: Field, S: State<Element = T>>(
     count: usize,
     initial: S,
-    mut body: impl FnMut(&Scalar<T>, &S) -> S,
+    mut body: impl FnMut(&Scalar<T::Part>, &S) -> S,
 ) -> S {
     let start = members(&initial);
     let shown: Vec<&Value> = start.iter().collect();
     let call = Call::new("repeat", &shown);
-    let first = [&start[..], &[counter(call, T::TY, count)]].concat();
+    let first = [&start[..], &[counter(call, T::TY.real(), count)]].concat();
     let last = run(call, count, Course::Forward, first, &mut |carried| {
         let (step, state) = carried.split_last().expect("the counter is a member");
         let next = body(&counted(call, step), &with_members(&initial, state.iter().cloned()));
@@ -58,12 +58,12 @@ pub fn repeat<T: Real, S: State<Element = T>>(
 /// # Ok::<(), fusemat::Error>(())
 /// ```
 #[track_caller]
-pub fn iterate<T: Real, S: State<Element = T>>(
+pub fn iterate<T: Field, S: State<Element = T>>(
     max_steps: usize,
     initial: S,
     mut done: impl FnMut(&S) -> Scalar<bool>,
     mut body: impl FnMut(&S) -> S,
-) -> (S, Scalar<T>) {
+) -> (S, Scalar<T::Part>) {
     let start = members(&initial);
     let shown: Vec<&Value> = start.iter().collect();
     let (call, max_steps) = (Call::new("iterate", &shown), max_steps.min(MAX_SIDE));
@@ -72,7 +72,7 @@ pub fn iterate<T: Real, S: State<Element = T>>(
     };
     // The test is carried as part of the state, so that it shares work and kernels with the step before it.
     let stopped = call.number(Ty::Bool, 0.0);
-    let first = [&[(!done(&initial)).value][..], &start, &[counter(call, T::TY, max_steps)]].concat();
+    let first = [&[(!done(&initial)).value][..], &start, &[counter(call, T::TY.real(), max_steps)]].concat();
     let last = run(call, max_steps, Course::WhileActive, first, &mut |carried| {
         let [active, state @ .., steps] = carried else {
             unreachable!("the mask and the counter are members")

@@ -4,7 +4,7 @@ use std::ops::{BitAnd, BitOr, Not};
 
 use super::arithmetic::{binary_functions, operators};
 use super::operand::sealed::FromValue;
-use super::{Call, Element, Number, Operand, Real, Scalar, Tensor};
+use super::{Call, Element, Field, Number, Operand, Ring, Scalar, Tensor};
 use crate::FailureKind;
 use crate::graph::{Binary, Op, Ty, Unary};
 
@@ -19,6 +19,11 @@ impl<T: Number, const R: usize> Tensor<T, R> {
         gt => Gt,
         /// Where `self >= other`.
         ge => Ge,
+    }
+}
+
+impl<T: Ring, const R: usize> Tensor<T, R> {
+    binary_functions! { bool:
         /// Where `self == other`.
         eq => Eq,
         /// Where `self != other`.
@@ -26,11 +31,18 @@ impl<T: Number, const R: usize> Tensor<T, R> {
     }
 }
 
-impl<T: Real, const R: usize> Tensor<T, R> {
+impl<T: Field, const R: usize> Tensor<T, R> {
     /// Where entries are neither infinite nor NaN.
     #[track_caller]
     pub fn is_finite(&self) -> Tensor<bool, R> {
-        self.abs().with_number("is_finite", Binary::Lt, f64::INFINITY)
+        let is_finite =
+            |part: Tensor<T::Part, R>| part.abs().with_number("is_finite", Binary::Lt, f64::INFINITY);
+        match T::TY.is_complex() {
+            true => {
+                is_finite(self.part("is_finite", Unary::Re)) & is_finite(self.part("is_finite", Unary::Im))
+            }
+            false => is_finite(self.value.clone().typed()),
+        }
     }
 }
 

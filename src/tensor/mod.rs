@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod assemble;
+mod complex;
 mod copies;
 mod csr;
 mod element;
@@ -31,8 +32,10 @@ mod view;
 use std::fmt;
 use std::marker::PhantomData;
 
-use element::Number;
+pub use complex::{ComplexMatrix, ComplexTensor};
+pub use element::Field;
 pub use element::{Element, Real};
+use element::{Number, Ring};
 pub use input::IntoData;
 pub use loops::{iterate, repeat};
 pub(crate) use nonzeros::Nonzeros;

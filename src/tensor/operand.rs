@@ -1,7 +1,6 @@
 //! What may stand on the right of an elementwise operation, and the rank that results.
 
 use super::{Element, Matrix, Scalar, Tensor, Value, Vector};
-use crate::graph::Node;
 
 /// Whatever combines elementwise with the tensor type `Left`: a tensor of the same rank, a [`Scalar`] (applied
 /// to each system) or a plain number. Beside a `Scalar`, a tensor of any rank. Tensors go by value or reference.
@@ -42,7 +41,7 @@ impl<T: Element, const R: usize> sealed::FromValue for Tensor<T, R> {
 
 impl<T: Element, const R: usize> sealed::IntoValue<Tensor<T, R>> for T {
     fn into_value(self) -> Value {
-        Node::constant(T::TY, self.widened()).into()
+        Value::constant(self)
     }
 }
 

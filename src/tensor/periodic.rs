@@ -61,6 +61,14 @@ fn of_operands(call: Call, node: &Arc<Node>, reach: &mut usize) -> Option<Diagon
     let negated = |all: Diagonals| each(all, &|x| call.step(Op::Unary(Unary::Neg), &[x]));
     Some(match node.op {
         Op::Named | Op::Assume(Structure::DiagonallyDominant) => of(0)?,
+        Op::Assume(structure) if structure.conjugates(node.ty.core.ty) => {
+            let unary = |op: Unary, x: &Value| call.step(Op::Unary(op), &[x]);
+            let both = |(d, x): (&isize, &Value)| match d {
+                0 => vec![(0, call.step(Op::Cast(node.ty.core.ty), &[&unary(Unary::Re, x)]))],
+                _ => vec![(*d, x.clone()), (-d, unary(Unary::Conj, x))],
+            };
+            of(0)?.range(..=0).flat_map(both).collect()
+        }
         Op::Assume(structure) if structure.mirrors() => {
             of(0)?.range(..=0).flat_map(|(d, x)| [(*d, x.clone()), (-d, x.clone())]).collect()
         }

@@ -2,7 +2,7 @@
 
 use super::operand::sealed::FromValue;
 use super::periodic::Periodic;
-use super::{Call, Element, Matrix, Real, Scalar, Tensor, Vector};
+use super::{Call, Element, Field, Matrix, Scalar, Tensor, Vector};
 use crate::ErrorKind;
 use crate::graph::{Binary, Op};
 
@@ -20,7 +20,7 @@ impl<T: Element> Columns for Matrix<T> {
     type Reduced = Vector<T>;
 }
 
-impl<T: Real> Matrix<T> {
+impl<T: Field> Matrix<T> {
     /// The product with a matrix or a vector. Write chains as on paper; the planner picks their order.
     ///
     /// ```
@@ -54,7 +54,7 @@ impl<T: Real> Matrix<T> {
     }
 }
 
-impl<T: Real> Vector<T> {
+impl<T: Field> Vector<T> {
     /// The inner product with a vector, or the product of this vector as a row with a matrix.
     #[track_caller]
     pub fn dot<const R: usize>(&self, other: &Tensor<T, R>) -> <Tensor<T, R> as Columns>::Reduced

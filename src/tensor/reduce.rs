@@ -1,6 +1,6 @@
 //! Reductions, over one system's core and over the batch.
 
-use super::{Call, Element, Number, Real, Scalar, Tensor};
+use super::{Call, Element, Field, Number, Real, Ring, Scalar, Tensor};
 use crate::ErrorKind;
 use crate::graph::{Binary, Extent, Op};
 
@@ -21,23 +21,11 @@ impl<T: Element, const R: usize> Tensor<T, R> {
 /// assert_eq!(x.sum_batch().eval()?, array![9.0, 12.0].into_dyn());
 /// # Ok::<(), fusemat::Error>(())
 /// ```
-impl<T: Number, const R: usize> Tensor<T, R> {
+impl<T: Ring, const R: usize> Tensor<T, R> {
     /// The sum of each system's entries.
     #[track_caller]
     pub fn sum(&self) -> Scalar<T> {
         self.reduce("sum", Binary::Add)
-    }
-
-    /// Each system's largest entry, or NaN if it has one. An empty core is a mistake.
-    #[track_caller]
-    pub fn max(&self) -> Scalar<T> {
-        self.reduce("max", Binary::Max)
-    }
-
-    /// Each system's smallest entry, or NaN if it has one. An empty core is a mistake.
-    #[track_caller]
-    pub fn min(&self) -> Scalar<T> {
-        self.reduce("min", Binary::Min)
     }
 
     /// The sum of all the systems. It fails if any of them has.
@@ -54,6 +42,20 @@ impl<T: Number, const R: usize> Tensor<T, R> {
     #[track_caller]
     pub fn sum_batch_axis(&self, axis: usize) -> Self {
         Call::new("sum_batch_axis", &[&self.value]).apply(Op::ReduceBatch { op: Binary::Add, axis }).typed()
+    }
+}
+
+impl<T: Number, const R: usize> Tensor<T, R> {
+    /// Each system's largest entry, or NaN if it has one. An empty core is a mistake.
+    #[track_caller]
+    pub fn max(&self) -> Scalar<T> {
+        self.reduce("max", Binary::Max)
+    }
+
+    /// Each system's smallest entry, or NaN if it has one. An empty core is a mistake.
+    #[track_caller]
+    pub fn min(&self) -> Scalar<T> {
+        self.reduce("min", Binary::Min)
     }
 
     /// The largest entries along one batch axis, or NaN where there is one. An empty axis is a mistake.
@@ -84,6 +86,14 @@ impl<T: Real, const R: usize> Tensor<T, R> {
     /// Each system's Euclidean or Frobenius norm. It overflows or underflows only if the result does.
     #[track_caller]
     pub fn norm(&self) -> Scalar<T> {
+        self.length()
+    }
+}
+
+impl<T: Field, const R: usize> Tensor<T, R> {
+    /// The norm, for code that serves real and complex tensors alike.
+    #[track_caller]
+    pub(crate) fn length(&self) -> Scalar<T::Part> {
         Call::new("norm", &[&self.value]).apply_sparsely(Op::Norm).typed()
     }
 

@@ -3,16 +3,18 @@
 use std::convert::identity;
 
 use super::periodic::Periodic;
-use super::{Call, Columns, Matrix, Real, Scalar, Tensor, Value};
+use super::{Call, Columns, Field, Matrix, Real, Scalar, Tensor, Value};
 use crate::Structure;
 use crate::graph::{Band, Facts, Method, Node, Op};
 
-impl<T: Real> Matrix<T> {
+impl<T: Field> Matrix<T> {
     /// The same matrix, with a promise that picks cheaper algorithms under every setting.
     ///
     /// The promise is not checked, and a false one can give a wrong answer.
     #[track_caller]
     pub fn assume(&self, structure: Structure) -> Self {
+        let structure =
+            if structure == Structure::Hermitian { Structure::self_adjoint(T::TY) } else { structure };
         Call::new("assume", &[&self.value]).apply_sparsely(Op::Assume(structure)).typed()
     }
 
@@ -87,17 +89,8 @@ impl<T: Real> Matrix<T> {
         call.step(Op::Det(method), &[&factor]).typed()
     }
 
-    /// The sign of the determinant and the logarithm of its magnitude: 0 and −∞ for a singular matrix.
-    ///
-    /// ```
-    /// use fusemat::{Matrix, ndarray::array};
-    ///
-    /// let (sign, log_abs) = Matrix::new(array![[0.0, 2.0], [3.0, 0.0]]).slogdet();
-    /// assert_eq!((sign * log_abs.exp()).round().eval()?[[]], -6.0);
-    /// # Ok::<(), fusemat::Error>(())
-    /// ```
     #[track_caller]
-    pub fn slogdet(&self) -> (Scalar<T>, Scalar<T>) {
+    pub(super) fn sign_and_log(&self) -> (Scalar<T>, Scalar<T::Part>) {
         let operands = [&self.value];
         let call = Call::new("slogdet", &operands);
         let (method, factor) = self.without_corners(call).factor(call, Facts::vouched);
@@ -132,6 +125,22 @@ impl<T: Real> Matrix<T> {
             Err(_) => Method::Lu,
         };
         (method, call.step(Op::Factor(method), &[a]))
+    }
+}
+
+impl<T: Real> Matrix<T> {
+    /// The sign of the determinant and the logarithm of its magnitude: 0 and −∞ for a singular matrix.
+    ///
+    /// ```
+    /// use fusemat::{Matrix, ndarray::array};
+    ///
+    /// let (sign, log_abs) = Matrix::new(array![[0.0, 2.0], [3.0, 0.0]]).slogdet();
+    /// assert_eq!((sign * log_abs.exp()).round().eval()?[[]], -6.0);
+    /// # Ok::<(), fusemat::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn slogdet(&self) -> (Scalar<T>, Scalar<T>) {
+        self.sign_and_log()
     }
 }
 

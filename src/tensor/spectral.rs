@@ -1,6 +1,8 @@
 //! Eigenvalues, singular values and the matrix exponential.
 
-use super::{Call, Matrix, Real, Vector};
+use num_complex::Complex;
+
+use super::{Call, Field, Matrix, Real, Vector};
 use crate::graph::{Method, Op};
 
 /// A system fails in these if it holds NaN or infinity, or in the rare case that its sweeps run out.
@@ -18,8 +20,7 @@ impl<T: Real> Matrix<T> {
     /// ```
     #[track_caller]
     pub fn eigh(&self) -> (Vector<T>, Self) {
-        let [w, v] = self.parts("eigh", Method::Eigh);
-        (w.typed(), v.typed())
+        self.hermitian_spectrum()
     }
 
     /// The thin `(u, s, vt)` with `self = u·diag(s)·vt`, and `s` in falling order.
@@ -28,8 +29,40 @@ impl<T: Real> Matrix<T> {
     /// whatever the rank.
     #[track_caller]
     pub fn svd(&self) -> (Self, Vector<T>, Self) {
-        let [u, s, vt] = self.parts("svd", Method::Svd);
-        (u.typed(), s.typed(), vt.typed())
+        self.singular_spectrum()
+    }
+}
+
+impl<T: Field> Matrix<T> {
+    #[track_caller]
+    pub(crate) fn hermitian_spectrum(&self) -> (Vector<T::Part>, Self) {
+        let [w, v] = self.parts("eigh", Method::Eigh);
+        (w.typed(), v.typed())
+    }
+
+    #[track_caller]
+    pub(crate) fn singular_spectrum(&self) -> (Self, Vector<T::Part>, Self) {
+        let [u, s, vh] = self.parts("svd", Method::Svd);
+        (u.typed(), s.typed(), vh.typed())
+    }
+
+    /// `(w, v)`: the eigenvalues of any square matrix, by real and then imaginary part, and its eigenvectors in the
+    /// columns of `v`, each of norm 1 and any phase. A real matrix gives exactly real values and exact conjugate pairs.
+    ///
+    /// Simple eigenvalues have a derivative, and `v` has none. Failures are as in `eigh`.
+    ///
+    /// ```
+    /// use fusemat::{Matrix, complex::Complex, ndarray::array};
+    ///
+    /// let (w, _) = Matrix::new(array![[0.0, -2.0], [2.0, 0.0]]).eig();
+    /// assert_eq!(w.eval()?, array![Complex::new(0.0, -2.0), Complex::new(0.0, 2.0)].into_dyn());
+    /// # Ok::<(), fusemat::Error>(())
+    /// ```
+    #[track_caller]
+    #[allow(clippy::type_complexity)]
+    pub fn eig(&self) -> (Vector<Complex<T::Part>>, Matrix<Complex<T::Part>>) {
+        let [w, v] = self.parts("eig", Method::Eig);
+        (w.typed(), v.typed::<_, 2>().detach())
     }
 
     /// The matrix exponential, by scaling and squaring. Each system has its own scaling.

@@ -63,7 +63,10 @@ impl Call<'_> {
             // The planner reads one triangle of a sparse matrix, but neither cuts one off nor finds one in a product.
             Op::Assume(structure)
                 if matches!(structure, Structure::Lower | Structure::Upper)
-                    || structure.mirrors() && has_products && !first.facts.is_symmetric() =>
+                    || structure.mirrors()
+                        && has_products
+                        && !(first.facts.is_hermitian()
+                            && (core.ty.is_real() || structure.conjugates(core.ty))) =>
             {
                 let listed = list(self, node, Band::FULL).into_matrix(self, core);
                 return Some(self.step(node.op.clone(), &[&listed]));
@@ -125,7 +128,7 @@ fn under_rows(node: &Node) -> Option<&Arc<Node>> {
 fn keeps_zero(op: &Op) -> bool {
     match *op {
         Op::Unary(op) => op != Unary::Neg && op.apply(Ty::F64, 0.0) == 0.0,
-        Op::Cast(ty) => ty.is_real(),
+        Op::Cast(ty) => ty.is_float(),
         _ => false,
     }
 }

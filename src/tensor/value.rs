@@ -8,7 +8,7 @@ use std::sync::Arc;
 use smallvec::{SmallVec, smallvec};
 
 use super::{Element, Tensor};
-use crate::graph::{Batch, Core, Extent, MAX_AXES, Node, Op, Payload, Ty, Type};
+use crate::graph::{Batch, Binary, Core, Extent, MAX_AXES, Node, Op, Payload, Ty, Type};
 use crate::{Error, ErrorKind, Result};
 
 /// The most entries of a tensor, not counting empty axes or known zeros. No offset in bytes can then overflow.
@@ -136,6 +136,17 @@ impl<'a> Call<'a> {
 }
 
 impl Value {
+    /// A number that is passed at launch. A complex one is two, or one if it is real, so that its sign is known.
+    pub(crate) fn constant<T: Element>(number: T) -> Value {
+        let ([re, im], call) = (number.widened(), Call::new("constant", &[]));
+        let part = |value: f64| Value::from(Node::constant(T::TY.real(), value));
+        match T::TY.is_complex() {
+            false => part(re),
+            true if im.to_bits() == 0 => call.step(Op::Cast(T::TY), &[&part(re)]),
+            true => call.step(Op::Binary(Binary::Complex), &[&part(re), &part(im)]),
+        }
+    }
+
     /// The tensor of this value, or of a mistake if it has other entries or more core axes. Generic code can reach
     /// this with any value, and what is read from memory follows from the static type.
     pub(crate) fn typed<T: Element, const R: usize>(self) -> Tensor<T, R> {

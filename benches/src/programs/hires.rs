@@ -48,7 +48,7 @@ fn jacobian(y: &Y) -> SMatrix<f64, 8, 8> {
         [0.0, 0.0, 0.0, 0.0, 0.0, h, -1.81, f],
         [0.0, 0.0, 0.0, 0.0, 0.0, -h, 1.81, -f],
     ];
-    SMatrix::from(rows).transpose()
+    SMatrix::from_fn(|i, j| rows[i][j])
 }
 
 /// RODAS, of Hairer and Wanner.

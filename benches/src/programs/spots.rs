@@ -31,7 +31,7 @@ struct Spot<'a> {
 
 impl Spot<'_> {
     fn at(pixels: &Pixels, p: Vector5<f64>) -> Spot<'_> {
-        let (mut r, mut j, sharpness) = (Pixels::zeros(), SMatrix::zeros(), p[2].powi(-2));
+        let (mut r, mut j, sharpness) = (Pixels::zeros(), SMatrix::<f64, PIXELS, 5>::zeros(), p[2].powi(-2));
         for k in 0..PIXELS {
             let (dx, dy) = ((k % SIDE) as f64 - p[0], (k / SIDE) as f64 - p[1]);
             let square = dx * dx + dy * dy;

@@ -1,4 +1,4 @@
-//! Cholesky, A = L·Lᵀ, left-looking and within the band.
+//! Cholesky, A = L·Lᴴ, left-looking and within the band.
 //!
 //! A square root is never subnormal, so its reciprocal cannot overflow. The factorisation keeps those
 //! reciprocals, and a solve divides by nothing.
@@ -67,7 +67,7 @@ pub(super) fn factor(b: &mut Builder, schedule: &Schedule, l: Matrix, inverses: 
 /// Overwrites `x` with A⁻¹·x, given the results of [`factor`].
 pub(super) fn solve(b: &mut Builder, schedule: &Schedule, l: Matrix, inverses: Matrix, x: Array) {
     substitute(b, schedule, l, (Triangle::Lower, Diagonal::Inverses(inverses)), x);
-    substitute(b, schedule, l.t(), (Triangle::Upper, Diagonal::Inverses(inverses)), x);
+    substitute(b, schedule, l.t().conj(), (Triangle::Upper, Diagonal::Inverses(inverses)), x);
 }
 
 /// Finishes column `k` down to row `end`. In row i, the columns before `pending(i)` have been subtracted already.
@@ -81,7 +81,7 @@ fn column(
         subtract_known(b, l, (i.into(), k.clone()), (pending(b, i.into()), k.clone()));
     });
 
-    let pivot = b.var("pivot", l.at(&k, &k));
+    let pivot = b.var("pivot", l.at(&k, &k).re());
     let finite = b.var("finite", pivot.get().is_finite());
     let good = b.var("good", finite & pivot.get().gt(0.0));
     let fault = finite.get().select(Failure::NotPositiveDefinite.into(), Expr::from(Failure::NotFinite));
@@ -94,8 +94,9 @@ fn column(
     b.parallel("i", (&k + 1, end), |b, i| l.set(b, i, &k, l.at(i, &k) * inverse));
 }
 
-/// `l[i, j] -= Σ l[i, k]·l[j, k]` over the finished columns `known`.
+/// `l[i, j] -= Σ l[i, k]·conj(l[j, k])` over the finished columns `known`.
 fn subtract_known(b: &mut Builder, l: Matrix, (i, j): (Index, Index), known: (Index, Index)) {
-    let rest = b.reduce("rest", (Binary::Add, l.at(&i, &j)), known, |_, k| -(l.at(&i, k) * l.at(&j, k)));
+    let rest =
+        b.reduce("rest", (Binary::Add, l.at(&i, &j)), known, |_, k| -(l.at(&i, k) * l.at(&j, k).conj()));
     l.set(b, i, j, rest);
 }

@@ -5,7 +5,7 @@
 
 use super::Matrix;
 use crate::ir::team::{Expr, Var};
-use crate::ir::{Binary, Builder, Unary};
+use crate::ir::{Builder, Unary};
 
 /// A product whose mantissa lies within a factor √radix of 1, unless it is zero or not finite.
 #[derive(Clone, Copy)]
@@ -18,9 +18,11 @@ impl Product {
     /// The product of the column `diagonal`, negated once for each of `pivots` that exchanged two rows.
     pub(super) fn of(b: &mut Builder, diagonal: Matrix, pivots: Option<Matrix>) -> Product {
         b.comment("Determinant");
-        let number = |value| Expr::literal(diagonal.core.ty, value);
-        let product =
-            Product { mantissa: b.var("mantissa", number(1.0)), exponent: b.var("exponent", number(0.0)) };
+        let ty = diagonal.core.ty;
+        let product = Product {
+            mantissa: b.var("mantissa", Expr::literal(ty, 1.0)),
+            exponent: b.var("exponent", Expr::literal(ty.real(), 0.0)),
+        };
         b.sequence("k", 0..diagonal.core.rows, |b, k| {
             let entry = b.var("entry", diagonal.at(k, 0));
             if let Some(pivots) = pivots {
@@ -35,13 +37,13 @@ impl Product {
 
     /// Moves a factor of the radix between `x` and the exponent, if that brings `x` nearer to 1.
     fn normalise(self, b: &mut Builder, x: Var) {
-        let radix = x.ty.limits().radix;
+        let (ty, radix) = (x.ty.real(), x.ty.limits().radix);
         let large = b.var("large", x.get().abs().gt(radix.sqrt()));
         let small = b.var("small", x.get().abs().lt(radix.sqrt().recip()));
         let pick = |if_large, if_small, otherwise| {
             large.get().select(
-                Expr::literal(x.ty, if_large),
-                small.get().select(Expr::literal(x.ty, if_small), otherwise),
+                Expr::literal(ty, if_large),
+                small.get().select(Expr::literal(ty, if_small), otherwise),
             )
         };
         b.assign(x, x * pick(radix.recip(), radix, 1.0));
@@ -50,7 +52,7 @@ impl Product {
 
     /// The product as one number. Three steps take any mantissa out of range, so no more are needed.
     pub(super) fn value(self) -> Expr {
-        let (ty, exponent) = (self.mantissa.ty, self.exponent.get());
+        let (ty, exponent) = (self.exponent.ty, self.exponent.get());
         let [up, down] =
             [ty.limits().radix, ty.limits().radix.recip()].map(|factor| Expr::literal(ty, factor));
         [0.0, 1.0, 2.0].into_iter().fold(self.mantissa.get(), |value, done: f64| {
@@ -59,14 +61,15 @@ impl Product {
         })
     }
 
-    /// ±1, or the zero or NaN that the product is.
+    /// The sign or the phase, or the zero or NaN that the product is.
     pub(super) fn sign(self) -> Expr {
-        let magnitude = self.mantissa.get().abs();
-        let unit = Expr::literal(magnitude.ty, 1.0).binary(Binary::CopySign, self.mantissa);
+        let (mantissa, magnitude) = (self.mantissa.get(), self.mantissa.get().unary(Unary::Abs));
+        let unit = if mantissa.ty.is_real() { mantissa.sign() } else { mantissa / magnitude.clone() };
         magnitude.clone().gt(0.0).select(unit, magnitude)
     }
 
     pub(super) fn log_abs(self) -> Expr {
-        self.mantissa.get().abs().unary(Unary::Ln) + self.exponent * self.mantissa.ty.limits().radix.ln()
+        self.mantissa.get().unary(Unary::Abs).unary(Unary::Ln)
+            + self.exponent * self.mantissa.ty.limits().radix.ln()
     }
 }

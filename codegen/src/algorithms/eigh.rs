@@ -1,4 +1,4 @@
-//! Eigenvalues and eigenvectors of a symmetric matrix, by Jacobi rotations of its lower triangle.
+//! Eigenvalues and eigenvectors of a Hermitian matrix, by Jacobi rotations of its lower triangle.
 
 use super::Matrix;
 use super::jacobi::{self, Block, Rotation, Round, TYPICAL_SWEEPS};
@@ -11,21 +11,24 @@ pub(super) fn flops(n: usize, vectors: bool) -> u64 {
     (TYPICAL_SWEEPS * n * (n - 1.0) / 2.0 * (6.0 * n * rows + 16.0)) as u64
 }
 
-/// Writes the eigenvalues of `a`, which is overwritten, to `w` in rising order, and the eigenvectors to the
-/// rows of `vt`. Gives the status.
+/// Writes the eigenvalues of `a`, which is overwritten, to `w` in rising order, and the conjugate eigenvectors to
+/// the rows of `vt`. Gives the status.
 pub(super) fn decompose(b: &mut Builder, a: Array, w: Array, vt: Option<Matrix>) -> Var {
     b.comment("Symmetric eigenproblem, by Jacobi rotations");
     let n = a.rows;
-    let largest = b.var("largest", Expr::literal(a.ty, 0.0));
+    if a.ty.is_complex() {
+        b.parallel("i", 0..n, |b, i| b.store(a, i, i, a.at(i, i).re()));
+    }
+    let largest = b.var("largest", Expr::literal(w.ty, 0.0));
     b.parallel("i", 0..n, |b, i| {
-        b.parallel("j", (0, i + 1), |b, j| b.fold(largest, Binary::Max, a.at(i, j).abs()))
+        b.parallel("j", (0, i + 1), |b, j| b.fold(largest, Binary::Max, a.at(i, j).larger_part()))
     });
     let status = jacobi::status_of(b, largest);
     // As high as leaves room for a sum of all the entries, so that small eigenvalues stay clear of underflow.
     let target = a.ty.limits().sum_ceiling;
     let scale = b.var("scale", unless_failed(status, jacobi::scale_to(target, largest.get())));
     b.parallel("i", 0..n, |b, i| b.parallel("j", (0, i + 1), |b, j| b.store(a, i, j, a.at(i, j) * scale)));
-    vt.inspect(|vt| vt.set_identity(b, unless_failed(status, Expr::literal(a.ty, 1.0))));
+    vt.inspect(|vt| vt.set_identity(b, unless_failed(status, Expr::literal(w.ty, 1.0))));
 
     let (vt, rotations) = (vt.map(|vt| vt.array), b.local("rotations", a.ty, n / 2, 2));
     let active = off_diagonal(b, a);
@@ -39,15 +42,15 @@ pub(super) fn decompose(b: &mut Builder, a: Array, w: Array, vt: Option<Matrix>)
     });
 
     let unscale = b.var("unscale", scale.get().recip());
-    b.parallel("i", 0..n, |b, i| b.store(w, i, 0, a.at(i, i) * unscale));
-    jacobi::sort(b, w, Binary::Gt, vt.as_slice());
+    b.parallel("i", 0..n, |b, i| b.store(w, i, 0, a.at(i, i).re() * unscale));
+    jacobi::sort(b, w, Expr::gt, vt.as_slice());
     status
 }
 
 fn block(b: &mut Builder, a: Array, p: &Index, q: &Index) -> Block {
     Block {
-        alpha: b.var("alpha", a.at(p, p)),
-        beta: b.var("beta", a.at(q, q)),
+        alpha: b.var("alpha", a.at(p, p).re()),
+        beta: b.var("beta", a.at(q, q).re()),
         gamma: b.var("gamma", a.at(q, p)),
     }
 }
@@ -72,7 +75,7 @@ fn turn_diagonal(b: &mut Builder, a: Array, round: Round, active: Var, rotations
         let normalised = block.normalised(b);
         let needed = b.var("needed", normalised.exceeds(a.ty.limits().epsilon));
         let (rotation, tangent) = normalised.diagonalise(b, needed);
-        let shift = b.var("shift", tangent * block.gamma);
+        let shift = b.var("shift", (tangent.conj() * block.gamma).re());
         let Rotation { cos, sin } = rotation.exchanging(b, active);
         b.store(rotations, k, 0, cos);
         b.store(rotations, k, 1, sin);
@@ -86,12 +89,12 @@ fn turn_diagonal(b: &mut Builder, a: Array, round: Round, active: Var, rotations
 fn turn_the_rest(b: &mut Builder, a: Array, round: Round, rotations: Array, vt: Option<Array>) {
     let rotation = |b: &mut Builder, k: Counter| Rotation {
         cos: b.var("c", rotations.at(k, 0)),
-        sin: b.var("s", rotations.at(k, 1)),
+        sin: b.var("s", rotations.at(k, 1).re()),
     };
     b.parallel("k", 0..round.pairs, |b, k| {
         let (p, left) = (round.first(k), rotation(b, k));
         b.parallel("l", (0, k), |b, l| {
-            let (j, right) = (round.first(l), rotation(b, l));
+            let (j, right) = (round.first(l), rotation(b, l).conj(b));
             let [first, second] = [&j + 0, &j + 1].map(|j| left.apply(b, [a.at(&p, &j), a.at(&p + 1, &j)]));
             for (i, row) in first.into_iter().zip(second).enumerate() {
                 let [x, y] = right.apply(b, row.into());
@@ -105,7 +108,7 @@ fn turn_the_rest(b: &mut Builder, a: Array, round: Round, rotations: Array, vt: 
         }
         if round.offset + 2 * round.pairs < a.rows {
             let last = Index::from(a.rows - 1);
-            left.turn(b, a, [(last.clone(), p.clone()), (last, &p + 1)]);
+            left.conj(b).turn(b, a, [(last.clone(), p.clone()), (last, &p + 1)]);
         }
         vt.inspect(|vt| left.turn_rows(b, *vt, &p));
     });

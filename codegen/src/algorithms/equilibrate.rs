@@ -17,7 +17,7 @@ const MOST_SWEEPS: usize = 256;
 /// Writes the scale of each row of the square matrix `a`. Scaled, no entry is above 4.
 pub(super) fn row_scales(b: &mut Builder, a: Matrix, scales: Array) {
     b.comment("Equilibration: raise the columns that are small beside their rows' sums");
-    let Core { ty, rows: n, .. } = a.core;
+    let Core { ty, rows: n, .. } = a.core.real();
     let (sum, tiny) = (|| (Binary::Add, Expr::literal(ty, 0.0)), ty.limits().min_positive);
     // No scaled entry then underflows unless it is below the rounding of its row.
     let most = ty.limits().epsilon / tiny;

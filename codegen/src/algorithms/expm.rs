@@ -5,22 +5,19 @@
 //! One large entry forces many halvings, after which 1 + aᵢᵢ would round the others away. So the identity is kept
 //! apart, as `expm1` keeps it: the exponential is F + diag(σ), where σᵢ is 1 until entry i has decayed, and then 0.
 
+use super::balance::{HEADROOM, balance, norm};
 use super::pivot::unless_failed;
 use super::{Core, Matrix, lu, triangular};
 use crate::Schedule;
 use crate::ir::team::{Array, Expr, Var};
-use crate::ir::{Binary, Builder, Counter, Failure, Ty};
+use crate::ir::{Binary, Builder, Counter, Failure};
 
 /// More than any finite matrix needs.
 const MOST_SQUARINGS: usize = 1100;
 /// What flop counts assume.
 const TYPICAL_SQUARINGS: usize = 2;
-/// Norms are summed at this scale, at which no row can overflow.
-const HEADROOM: f64 = 1.0 / (1u64 << 32) as f64;
 /// Below this norm, balancing could save few squarings.
 const BALANCED_NORM: f64 = 256.0;
-/// A sweep takes about the square root of an imbalance. To stop early costs only squarings.
-const MOST_SWEEPS: usize = 24;
 
 pub(super) fn flops(a: Core) -> u64 {
     let products = a.ty.limits().pade.0.div_ceil(2) + TYPICAL_SQUARINGS;
@@ -33,7 +30,8 @@ pub(super) fn exponentiate(b: &mut Builder, schedule: &Schedule, a: Matrix) -> V
     let f = a.array;
     let written = norm(b, f);
     let status = b.var("status", (!written.get().is_finite()).select(Failure::NotFinite.into(), 0.0));
-    let d = balance(b, f, written);
+    // To shrink what is smaller than 1 saves no squaring.
+    let d = balance(b, f, 1.0, written.get().gt(BALANCED_NORM * HEADROOM) & written.get().is_finite());
     // Undoing the balance magnifies entries that only high powers reach. A margin of n keeps those accurate.
     let balanced = norm(b, f);
     let padded = ((balanced + HEADROOM) * (4 * f.rows) as f64).binary(Binary::Min, written);
@@ -49,53 +47,10 @@ pub(super) fn exponentiate(b: &mut Builder, schedule: &Schedule, a: Matrix) -> V
     status
 }
 
-/// The largest row sum, times [`HEADROOM`].
-fn norm(b: &mut Builder, a: Array) -> Var {
-    let zero = Expr::literal(a.ty, 0.0);
-    b.reduce("norm", (Binary::Max, zero.clone()), 0..a.rows, |b, i| {
-        b.reduce("row", (Binary::Add, zero), 0..a.cols, |_, j| a.at(i, j).abs() * HEADROOM).get()
-    })
-}
-
-/// Overwrites `a` with D⁻¹·A·D and gives the diagonal of D, in powers of two. Each row then weighs about as much as
-/// its column, so entries in mixed units neither inflate the norm nor underflow when it is halved.
-fn balance(b: &mut Builder, a: Array, norm: Var) -> Array {
-    b.comment("Balancing");
-    let (n, ty) = (a.rows, a.ty);
-    // The ratio of any two entries of D must be finite.
-    let limit = ty.limits().min_positive.sqrt().recip();
-    let (d, factors) = (b.local("d", ty, n, 1), b.local("factors", ty, n, 1));
-    b.fill(d, |_, _, _| Expr::literal(ty, 1.0));
-    let active = b.var("active", norm.get().gt(BALANCED_NORM * HEADROOM) & norm.get().is_finite());
-    b.repeat("sweep", 0..MOST_SWEEPS, active, |b, _| {
-        let moved = b.var("moved", Expr::literal(Ty::Bool, 0.0));
-        b.parallel("i", 0..n, |b, i| {
-            // Both sums start from 1, since to shrink what is smaller saves nothing.
-            let [row, column] = ["row", "column"].map(|name| b.var(name, Expr::literal(ty, HEADROOM)));
-            b.parallel("j", 0..n, |b, j| {
-                b.fold(row, Binary::Add, a.at(i, j).abs() * HEADROOM);
-                b.fold(column, Binary::Add, a.at(j, i).abs() * HEADROOM);
-            });
-            // All rows move at once, so each goes half of the way: the fourth root.
-            let excess = b.var("excess", (column.get().sqrt() / row.get().sqrt()).sqrt());
-            let factor = b.var("factor", (excess * 3.0).normaliser());
-            let next = b.var("next", d.at(i, 0) * factor);
-            let pays = excess.get().gt(2.0) | excess.get().lt(0.5);
-            let moves = b.var("moves", active & pays & next.get().lt(limit) & next.get().gt(limit.recip()));
-            b.fold(moved, Binary::Or, moves.get());
-            b.store(factors, i, 0, moves.get().select(factor.get(), 1.0));
-            b.store(d, i, 0, moves.get().select(next.get(), d.at(i, 0)));
-        });
-        b.fill(a, |_, i, j| a.at(i, j) * (factors.at(j, 0) * factors.at(i, 0).exact_recip()));
-        b.assign(active, moved);
-    });
-    d
-}
-
 /// Halves `a` until the approximant is accurate for a norm of `size`, and gives the number of halvings.
 fn halve(b: &mut Builder, a: Array, size: Var, status: Var) -> Var {
     b.comment("Scaling");
-    let (number, bound) = (|value| Expr::literal(a.ty, value), a.ty.limits().pade.1 * HEADROOM);
+    let (number, bound) = (|value| Expr::literal(size.ty, value), a.ty.limits().pade.1 * HEADROOM);
     let (scale, halvings) =
         (b.var("scale", unless_failed(status, number(1.0))), b.var("halvings", number(0.0)));
     let large = b.var("large", (size * scale).gt(bound));
@@ -143,12 +98,12 @@ fn pade(b: &mut Builder, schedule: &Schedule, a: Matrix) -> Array {
 /// Squares F + I so many times, and gives the σ for which the result is F + diag(σ).
 fn square(b: &mut Builder, (f, next): (Array, Array), times: Var) -> Array {
     b.comment("Squaring: (F + S)^2 = F F + S F + F S + S, where S = diag(sigma) holds ones and zeros");
-    let sigma = b.local("sigma", f.ty, f.rows, 1);
-    b.fill(sigma, |_, _, _| Expr::literal(f.ty, 1.0));
+    let sigma = b.local("sigma", times.ty, f.rows, 1);
+    b.fill(sigma, |_, _, _| Expr::literal(times.ty, 1.0));
     let active = b.var("active", times.get().gt(0.0));
     b.repeat("squaring", 0..MOST_SQUARINGS, active, |b, _| {
         b.parallel("i", 0..f.rows, |b, i| {
-            let taken = b.var("taken", f.at(i, i).lt(-0.5).select(sigma.at(i, 0), 0.0));
+            let taken = b.var("taken", f.at(i, i).re().lt(-0.5).select(sigma.at(i, 0), 0.0));
             b.store(f, i, i, f.at(i, i) + taken);
             b.subtract(sigma, i, 0, taken.get());
         });

@@ -5,7 +5,7 @@
 //! independent, and no index depends on the round, which lets a small matrix stay in registers.
 
 use crate::ir::team::{Array, Expr, Var};
-use crate::ir::{Binary, Builder, Counter, Failure, Index, Ty};
+use crate::ir::{Builder, Counter, Failure, Index, Ty};
 
 /// Convergence is quadratic in the end, so this bounds only the time that a fault could take.
 const MOST_SWEEPS: usize = 60;
@@ -25,7 +25,7 @@ pub(super) fn scale_to(target: f64, magnitude: Expr) -> Expr {
     (magnitude + least).normaliser() * target
 }
 
-/// The symmetric matrix [α γ; γ β].
+/// The Hermitian matrix [α γ̄; γ β].
 #[derive(Clone, Copy)]
 pub(super) struct Block {
     pub alpha: Var,
@@ -59,17 +59,17 @@ impl Normalised {
     /// Whether |γ| > `tolerance`·√|α·β|, and γ² is clear of underflow. It is false for NaN.
     pub(super) fn exceeds(self, tolerance: f64) -> Expr {
         let Block { alpha, beta, gamma } = self.0;
-        (gamma * gamma).gt((alpha * beta).abs() * tolerance.powi(2) + underflow_floor(gamma.ty))
+        gamma.get().squared().gt((alpha * beta).abs() * tolerance.powi(2) + underflow_floor(gamma.ty))
     }
 
     /// The rotation through at most 45° that makes the block diagonal, if it is `needed`, and its tangent.
     pub(super) fn diagonalise(self, b: &mut Builder, needed: Var) -> (Rotation, Expr) {
         let Block { alpha, beta, gamma } = self.0;
         let delta = b.var("delta", (beta - alpha) * 0.5);
-        let radius = b.var("radius", (gamma * gamma + delta * delta).sqrt());
+        let radius = b.var("radius", (gamma.get().squared() + delta * delta).sqrt());
         let run = b.var("run", delta.get().abs() + radius);
         let rise = b.var("rise", delta.get().lt(0.0).select(-gamma.get(), gamma));
-        let inverse = b.var("inverse", (gamma * gamma + run * run).sqrt().reciprocal());
+        let inverse = b.var("inverse", (gamma.get().squared() + run * run).sqrt().reciprocal());
         let cos = b.var("cos", needed.get().select(run * inverse, 1.0));
         let sin = b.var("sin", needed.get().select(rise * inverse, 0.0));
         // 1 / cos θ = 2·radius·inverse.
@@ -77,7 +77,7 @@ impl Normalised {
     }
 }
 
-/// The map (x, y) ↦ (cos·x − sin·y, sin·x + cos·y).
+/// The map (x, y) ↦ (c·x − s̄·y, s·x + c̄·y). One of the two is real.
 #[derive(Clone, Copy)]
 pub(super) struct Rotation {
     pub cos: Var,
@@ -93,7 +93,14 @@ impl Rotation {
 
     pub(super) fn apply(self, b: &mut Builder, pair: [Expr; 2]) -> [Expr; 2] {
         let [x, y] = pair.map(|entry| b.var("entry", entry));
-        [self.cos * x - self.sin * y, self.sin * x + self.cos * y]
+        [self.cos * x - self.sin.get().conj() * y, self.sin * x + self.cos.get().conj() * y]
+    }
+
+    /// What turns columns, where this turns rows.
+    pub(super) fn conj(self, b: &mut Builder) -> Rotation {
+        let [cos, sin] =
+            [self.cos, self.sin].map(|x| if x.ty.is_complex() { b.var("conj", x.get().conj()) } else { x });
+        Rotation { cos, sin }
     }
 
     /// Turns two entries of `a`.
@@ -136,12 +143,12 @@ pub(super) fn rounds(b: &mut Builder, n: usize, round: impl Fn(&mut Builder, Rou
 
 /// Sorts the column `values`, and the rows of `vectors` with it. A value that is `misplaced` against the next one
 /// trades places with it, and the rounds of one sweep are enough for any order.
-pub(super) fn sort(b: &mut Builder, values: Array, misplaced: Binary, vectors: &[Array]) {
+pub(super) fn sort(b: &mut Builder, values: Array, misplaced: fn(Expr, Expr) -> Expr, vectors: &[Array]) {
     b.comment("Odd-even sort");
     rounds(b, values.rows, |b, round| {
         b.parallel("k", 0..round.pairs, |b, k| {
             let (p, q) = (round.first(k), round.first(k) + 1);
-            let trade = b.var("trade", values.at(&p, 0).binary(misplaced, values.at(&q, 0)));
+            let trade = b.var("trade", misplaced(values.at(&p, 0), values.at(&q, 0)));
             for array in [&[values], vectors].concat() {
                 b.parallel("j", 0..array.cols, |b, j| {
                     let (x, y) = (b.var("x", array.at(&p, j)), b.var("y", array.at(&q, j)));

@@ -1,7 +1,7 @@
 //! Matrices as algorithms see them: a shape, a band outside which all is zero, and storage to suit.
 
-use crate::ir::team::{Array, Expr, Operand};
-use crate::ir::{Builder, Index, Ty};
+use crate::ir::team::{Array, Expr};
+use crate::ir::{Builder, Index, Operand, Ty};
 
 /// The diagonals `low..=high` that may hold nonzeros; entry (i, j) is on diagonal j − i.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -92,6 +92,11 @@ impl Core {
         self.with_band(Band { low, high: high - low })
     }
 
+    /// The same shape, with the type of the parts of its entries.
+    pub fn real(self) -> Core {
+        Core { ty: self.ty.real(), ..self }
+    }
+
     /// The shape of the transpose.
     pub fn t(self) -> Core {
         Core { rows: self.cols, cols: self.rows, band: self.band.t(), ..self }
@@ -171,12 +176,14 @@ pub struct Matrix {
     pub core: Core,
     /// Whether rows of this handle are columns of the storage.
     pub transposed: bool,
+    /// Whether its entries are the conjugates of those stored.
+    conjugated: bool,
 }
 
 impl Matrix {
     /// A handle on storage of `core.rows` by `core.stored_cols()`.
     pub fn new(array: Array, core: Core) -> Matrix {
-        Matrix { array, core, transposed: false }
+        Matrix { array, core, transposed: false, conjugated: false }
     }
 
     /// Declares a local matrix.
@@ -187,6 +194,11 @@ impl Matrix {
     /// The transpose, on the same storage.
     pub fn t(self) -> Matrix {
         Matrix { core: self.core.t(), transposed: !self.transposed, ..self }
+    }
+
+    /// The conjugate, on the same storage.
+    pub(super) fn conj(self) -> Matrix {
+        Matrix { conjugated: !self.conjugated, ..self }
     }
 
     fn slot(self, i: Index, j: Index) -> (Index, Index) {
@@ -200,13 +212,14 @@ impl Matrix {
     /// The entry (i, j).
     pub fn at(self, i: impl Into<Index>, j: impl Into<Index>) -> Expr {
         let (row, col) = self.slot(i.into(), j.into());
-        self.array.at(row, col)
+        if self.conjugated { self.array.at(row, col).conj() } else { self.array.at(row, col) }
     }
 
     /// `self[i, j] = value`.
     pub fn set(self, b: &mut Builder, i: impl Into<Index>, j: impl Into<Index>, value: impl Operand) {
         let (row, col) = self.slot(i.into(), j.into());
-        b.store(self.array, row, col, value);
+        let value = value.into_expr(self.core.ty);
+        b.store(self.array, row, col, if self.conjugated { value.conj() } else { value });
     }
 
     /// Overwrites a dense matrix with `one` times the first rows and columns of the identity.

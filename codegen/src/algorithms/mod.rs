@@ -3,12 +3,14 @@
 //! An algorithm says which iterations are independent and never names a thread, lane or barrier. It branches
 //! on no data: a system that fails runs to the end like its neighbours, and reports a status.
 
+mod balance;
 mod band_lu;
 pub mod blocked;
 mod cholesky;
 mod cyclic_reduction;
 mod dealt;
 mod determinant;
+mod eig;
 mod eigh;
 mod equilibrate;
 mod expm;
@@ -96,12 +98,12 @@ pub enum Routine {
         /// Whether to solve with the transpose.
         transposed: bool,
     },
-    /// `lower triangle → (w, work, vᵀ if wanted, status)`.
+    /// `lower triangle → (w, work, vᴴ if wanted, status)`.
     Eigh {
         /// Whether to find the eigenvectors.
         vectors: bool,
     },
-    /// `a → (s, work, uᵀ if wanted, vᵀ if wanted, status)`, for a matrix that is not tall.
+    /// `a → (s, work, uᴴ if wanted, vᴴ if wanted, status)`, for a matrix that is not tall.
     Svd {
         /// Whether to find the left singular vectors.
         left: bool,
@@ -112,6 +114,11 @@ pub enum Routine {
     Expm,
     /// A factorisation that no kernel holds, since it is a sequence of kernels.
     Blocked(Blocked),
+    /// `a → (w, work, vᵀ if wanted, status)`, where `w` and `v` are complex.
+    Eig {
+        /// Whether to find the eigenvectors.
+        vectors: bool,
+    },
 }
 
 /// An operand that is not stored: it writes the expression for any entry (i, j) in its band.
@@ -173,6 +180,7 @@ impl Routine {
             Routine::BandLu => "band_lu",
             Routine::BandLuSolve { transposed: false } => "band_lu_solve",
             Routine::BandLuSolve { transposed: true } => "band_lu_solve_transposed",
+            Routine::Eig { .. } => "eig",
             Routine::Eigh { .. } => "eigh",
             Routine::Svd { .. } => "svd",
             Routine::Expm => "expm",
@@ -186,6 +194,7 @@ impl Routine {
         let a = operands[0];
         let over = |name, operand: usize| Port::seeded(name, operands[operand].densified(), operand);
         let fresh = |name, rows, cols| Port::fresh(name, Core::dense(a.ty, rows, cols));
+        let reals = |name, rows| Port::fresh(name, Core::dense(a.ty.real(), rows, 1));
         let pivots = Port::fresh("pivots", Core::dense(Ty::Int, a.rows, 1));
         let shorter = a.rows.min(a.cols);
         match self {
@@ -195,16 +204,16 @@ impl Routine {
             Routine::TriangularSolve => vec![over("x", 1), Port::status()],
             Routine::DiagonalSolve => vec![Port::seeded("x", operands[1], 1), Port::status()],
             Routine::Permute { .. } => vec![over("x", 1)],
-            Routine::RowScales => vec![fresh("scales", a.rows, 1)],
+            Routine::RowScales => vec![reals("scales", a.rows)],
             Routine::ScaleRows => vec![Port::seeded("scaled", operands[1], 1)],
             Routine::UnitDiagonal => vec![Port::seeded("l", a, 0)],
             Routine::Cholesky => {
                 let verdict = Port { name: "verdict", ..Port::status() };
-                vec![Port::seeded("l", a.cholesky_factor(), 0), verdict, fresh("inverses", a.rows, 1)]
+                vec![Port::seeded("l", a.cholesky_factor(), 0), verdict, reals("inverses", a.rows)]
             }
             Routine::CholeskySolve => vec![over("x", 2)],
             Routine::Determinant { logarithm: false } => vec![fresh("det", 1, 1)],
-            Routine::Determinant { logarithm: true } => vec![fresh("sign", 1, 1), fresh("log_abs", 1, 1)],
+            Routine::Determinant { logarithm: true } => vec![fresh("sign", 1, 1), reals("log_abs", 1)],
             Routine::Qr => vec![over("qr", 0), fresh("tau", shorter, 1)],
             Routine::FormQ => vec![fresh("q", a.rows, shorter)],
             Routine::LeastSquares { transposed } => {
@@ -220,12 +229,17 @@ impl Routine {
             Routine::BandLuSolve { .. } => vec![over("x", 2), Port::status()],
             Routine::Eigh { vectors } => {
                 let vt = vectors.then(|| fresh("vt", a.rows, a.rows));
-                [fresh("w", a.rows, 1), over("a", 0)].into_iter().chain(vt).chain([Port::status()]).collect()
+                [reals("w", a.rows), over("a", 0)].into_iter().chain(vt).chain([Port::status()]).collect()
+            }
+            Routine::Eig { vectors } => {
+                let complex = |name, cols| Port::fresh(name, Core::dense(a.ty.complex(), a.rows, cols));
+                let vt = vectors.then(|| complex("vt", a.rows));
+                [complex("w", 1), over("h", 0)].into_iter().chain(vt).chain([Port::status()]).collect()
             }
             Routine::Svd { left, right } => {
                 let ut = left.then(|| fresh("ut", a.rows, a.rows));
                 let vt = right.then(|| fresh("vt", a.rows, a.cols));
-                [fresh("s", a.rows, 1), over("w", 0)]
+                [reals("s", a.rows), over("w", 0)]
                     .into_iter()
                     .chain(ut)
                     .chain(vt)
@@ -237,7 +251,7 @@ impl Routine {
         }
     }
 
-    /// The arithmetic for one system, whatever the mapping.
+    /// The arithmetic for one system, whatever the mapping, counting an operation on complex numbers as one.
     pub fn flops(self, operands: &[Core]) -> u64 {
         let (a, columns) = (operands[0], operands[operands.len() - 1].cols);
         let substitution = |t: Core| triangular::flops(t, columns as u64);
@@ -262,6 +276,7 @@ impl Routine {
             Routine::CyclicReduction => cyclic_reduction::flops(a.rows),
             Routine::BandLu => band_lu::flops(a.band_lu_factors()),
             Routine::BandLuSolve { .. } => substitution(a),
+            Routine::Eig { vectors } => eig::flops(a.rows, vectors),
             Routine::Eigh { vectors } => eigh::flops(a.rows, vectors),
             Routine::Svd { left, right } => svd::flops(a, left, right),
             Routine::Expm => expm::flops(a.densified()),
@@ -345,6 +360,13 @@ impl Routine {
             Routine::BandLu => band_lu::factor(b, first, results[1].array),
             Routine::BandLuSolve { transposed } => {
                 let status = band_lu::solve(b, schedule, factors(), transposed, first);
+                report(b, status);
+            }
+            Routine::Eig { vectors } => {
+                let status = match a.core.rows {
+                    0 => b.var("status", Expr::literal(Ty::Status, 0.0)),
+                    _ => eig::decompose(b, a, first.array, vectors.then(|| results[2].array)),
+                };
                 report(b, status);
             }
             Routine::Eigh { vectors } => {

@@ -63,7 +63,11 @@ pub(super) enum Divisor {
 impl Divisor {
     /// Prepares to divide about `dividends` numbers by `pivot`.
     pub(super) fn new(b: &mut Builder, pivot: Expr, dividends: usize) -> Divisor {
-        if dividends <= 1 { Divisor::Exact(b.var("pivot", pivot)) } else { Divisor::reciprocal(b, pivot) }
+        if dividends <= 1 && pivot.ty.is_real() {
+            Divisor::Exact(b.var("pivot", pivot))
+        } else {
+            Divisor::reciprocal(b, pivot)
+        }
     }
 
     pub(super) fn reciprocal(b: &mut Builder, pivot: Expr) -> Divisor {
@@ -83,15 +87,26 @@ impl Divisor {
     }
 
     fn scaled(b: &mut Builder, pivot: Expr, adjust: fn(Expr) -> Expr) -> Divisor {
+        let [scale, inverse] = Divisor::near_one(b, pivot, adjust);
+        Divisor::Reciprocal { scale, inverse }
+    }
+
+    fn near_one(b: &mut Builder, pivot: Expr, adjust: fn(Expr) -> Expr) -> [Var; 2] {
         let pivot = b.share("pivot", pivot);
-        let scale =
-            b.var("scale", adjust((pivot.clone().abs() + pivot.ty.limits().min_positive).normaliser()));
-        Divisor::Reciprocal { scale, inverse: b.var("inverse", (pivot * scale).reciprocal()) }
+        let scale = b.var(
+            "scale",
+            adjust((pivot.clone().larger_part() + pivot.ty.limits().min_positive).normaliser()),
+        );
+        [scale, b.var("inverse", (pivot * scale).reciprocal())]
     }
 
     /// The two factors of [`Divisor::reciprocal`].
     pub(super) fn scale_and_inverse(b: &mut Builder, pivot: Expr) -> [Var; 2] {
         let pivot = b.var("pivot", pivot);
+        if pivot.ty.is_complex() {
+            // Its reciprocal needs the square of its modulus.
+            return Divisor::near_one(b, pivot.get(), |scale| scale * 0.125);
+        }
         let subnormal = pivot.get().abs().lt(pivot.ty.limits().min_positive);
         let scale =
             b.var("scale", subnormal.select(Expr::literal(pivot.ty, pivot.ty.limits().epsilon.recip()), 1.0));

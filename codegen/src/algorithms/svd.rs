@@ -1,6 +1,6 @@
 //! The singular value decomposition, by one-sided Jacobi rotations.
 //!
-//! The rows of a matrix W that is not tall are turned until they are orthogonal: W = Uᵀ·A = Σ·Vᵀ. Their lengths
+//! The rows of a matrix W that is not tall are turned until they are orthogonal: W = Uᴴ·A = Σ·Vᴴ. Their lengths
 //! are then the singular values. Their directions are taken from a QR, which gives orthonormal vectors even for
 //! rows that are zero or all rounding error.
 //!
@@ -23,15 +23,15 @@ pub(super) fn flops(w: Core, left: bool, right: bool) -> u64 {
     (TYPICAL_SWEEPS * k * (k - 1.0) / 2.0 * rotation + directions) as u64
 }
 
-/// Writes the singular values of `w`, which is overwritten, to `s` in falling order, and the left and right
-/// singular vectors to the rows of `ut` and `vt`. Gives the status.
+/// Writes the singular values of `w`, which is overwritten, to `s` in falling order, and Uᴴ and Vᴴ to `ut`
+/// and `vt`. Gives the status.
 pub(super) fn decompose(b: &mut Builder, w: Matrix, s: Array, ut: Option<Matrix>, vt: Option<Matrix>) -> Var {
     b.comment("Singular values, by one-sided Jacobi rotations");
     let (rows, ty) = (w.array, s.ty);
     let zero = || Expr::literal(ty, 0.0);
     // Until the values are known, `s` holds the rows' scales.
     let largest = b.reduce("largest", (Binary::Max, zero()), 0..rows.rows, |b, i| {
-        let own = b.reduce("own", (Binary::Max, zero()), 0..rows.cols, |_, j| rows.at(i, j).abs());
+        let own = b.reduce("own", (Binary::Max, zero()), 0..rows.cols, |_, j| rows.at(i, j).larger_part());
         b.store(s, i, 0, jacobi::scale_to(ROW_SIZE, own.get()));
         own.get()
     });
@@ -54,11 +54,11 @@ pub(super) fn decompose(b: &mut Builder, w: Matrix, s: Array, ut: Option<Matrix>
 
     b.parallel("i", 0..rows.rows, |b, i| {
         let squares =
-            b.reduce("squares", (Binary::Add, zero()), 0..rows.cols, |_, j| rows.at(i, j) * rows.at(i, j));
+            b.reduce("squares", (Binary::Add, zero()), 0..rows.cols, |_, j| rows.at(i, j).squared());
         b.store(s, i, 0, squares.get().sqrt() * s.at(i, 0).exact_recip());
     });
     let vectors: Vec<Array> = vt.map(|_| rows).into_iter().chain(ut).collect();
-    jacobi::sort(b, s, Binary::Lt, &vectors);
+    jacobi::sort(b, s, Expr::lt, &vectors);
     vt.inspect(|vt| directions(b, w, one, *vt));
     status
 }
@@ -72,10 +72,11 @@ fn turn_pair(
     unsettled: Var,
 ) -> Rotation {
     let (q, epsilon) = (&(p + 1), w.ty.limits().epsilon);
-    let [alpha, beta, gamma] = ["alpha", "beta", "gamma"].map(|name| b.var(name, Expr::literal(w.ty, 0.0)));
+    let [alpha, beta, gamma] = [("alpha", scales.ty), ("beta", scales.ty), ("gamma", w.ty)]
+        .map(|(name, ty)| b.var(name, Expr::literal(ty, 0.0)));
     b.parallel("j", 0..w.cols, |b, j| {
         let (x, y) = (b.var("x", w.at(p, j)), b.var("y", w.at(q, j)));
-        [(alpha, x * x), (beta, y * y), (gamma, x * y)]
+        [(alpha, x.get().squared()), (beta, y.get().squared()), (gamma, x.get().conj() * y)]
             .into_iter()
             .for_each(|(sum, term)| b.fold(sum, Binary::Add, term));
     });
@@ -99,7 +100,8 @@ fn turn_pair(
     b.fold(unsettled, Binary::Or, block.exceeds(slight) | rotation.sin.get().abs().gt(slight));
 
     let rotation = rotation.exchanging(b, active);
-    let (first, second) = (b.var("first", rotation.cos * inverse), b.var("second", rotation.cos * ratio));
+    let (first, second) =
+        (b.var("first", rotation.cos * inverse), b.var("second", rotation.cos.get().conj() * ratio));
     b.parallel("j", 0..w.cols, |b, j| {
         let (x, y) = (b.var("x", w.at(p, j)), b.var("y", w.at(q, j)));
         b.store(w, p, j, first * x - rotation.sin * y);
@@ -121,7 +123,7 @@ fn directions(b: &mut Builder, w: Matrix, one: Var, vt: Matrix) {
     qr::factor(b, w.t(), tau.array);
     qr::form_q(b, (w.t(), tau), vt.t());
     b.parallel("i", 0..w.core.rows, |b, i| {
-        let sign = b.var("sign", one.get().binary(Binary::CopySign, w.at(i, i)));
+        let sign = b.var("sign", one.get().binary(Binary::CopySign, w.at(i, i).re()));
         b.parallel("j", 0..w.core.cols, |b, j| vt.set(b, i, j, vt.at(i, j) * sign));
     });
 }

@@ -75,5 +75,6 @@ pub(super) fn number(ty: Ty, value: f64) -> String {
         Ty::F64 => format!("{value:?}"),
         Ty::F32 => format!("{:?}f", value as f32),
         Ty::Bool | Ty::Int | Ty::Status => format!("{value}"),
+        Ty::C32 | Ty::C64 => unreachable!("complex numbers have become pairs"),
     }
 }

@@ -4,10 +4,8 @@ use std::ops::Range;
 
 use super::prove::Known;
 use super::substitute::rename;
-use super::team::{
-    Array, ArrayDecl, Axis, Columns, Expr, FixedTeam, Kernel, Kind, Operand, Stmt, Var, Window,
-};
-use super::{Binary, Counter, Index, Ty};
+use super::team::{Array, ArrayDecl, Axis, Columns, Expr, FixedTeam, Kernel, Kind, Stmt, Var, Window};
+use super::{Binary, Counter, Index, Operand, Ty};
 
 /// A kernel under construction. Statements go to the innermost open block.
 #[derive(Debug)]
@@ -30,6 +28,11 @@ impl Default for Builder {
 }
 
 impl Builder {
+    /// Goes on with a kernel, to write its body anew.
+    pub(crate) fn resume(kernel: Kernel) -> Builder {
+        Builder { kernel, ..Builder::default() }
+    }
+
     /// Makes this a kernel for a [`FixedTeam`].
     pub fn fix_team(&mut self, workers: usize) {
         self.kernel.fixed = Some(FixedTeam { workers, names: Vec::new() });
@@ -119,6 +122,18 @@ impl Builder {
     /// An expression with the same value, which is rounded before any sum takes it in.
     pub fn rounded(&mut self, name: &str, value: Expr) -> Expr {
         if value.factors().is_some() { self.var(name, value).get() } else { value }
+    }
+
+    /// Declares a power of two that lets numbers up to `largest` be squared and summed, or its `inverse`.
+    pub fn scale_for_squares(&mut self, name: &str, largest: Var, inverse: bool) -> Var {
+        let (ty, limits) = (largest.ty, largest.ty.limits());
+        let if_small = if inverse { limits.square_scale.recip() } else { limits.square_scale };
+        let unless_large =
+            largest.get().lt(limits.square_edge.recip()).select(Expr::literal(ty, if_small), 1.0);
+        self.var(
+            name,
+            largest.get().gt(limits.square_edge).select(Expr::literal(ty, if_small.recip()), unless_large),
+        )
     }
 
     /// `var = value`.
@@ -301,7 +316,7 @@ impl Builder {
         });
     }
 
-    fn block(&mut self, fill: impl FnOnce(&mut Builder)) -> Vec<Stmt> {
+    pub(crate) fn block(&mut self, fill: impl FnOnce(&mut Builder)) -> Vec<Stmt> {
         let outer = std::mem::take(&mut self.kernel.body);
         self.depth += 1;
         fill(self);
@@ -328,7 +343,7 @@ impl Builder {
         }
     }
 
-    fn fresh_var(&mut self, name: &str, ty: Ty) -> Var {
+    pub(crate) fn fresh_var(&mut self, name: &str, ty: Ty) -> Var {
         self.kernel.vars.push(name.into());
         Var { id: self.kernel.vars.len() - 1, ty }
     }

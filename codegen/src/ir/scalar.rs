@@ -15,28 +15,61 @@ pub enum Ty {
     Int,
     /// Zero, or the code of a [`Failure`]; in memory, one byte.
     Status,
+    /// A pair of [`Ty::F32`], with the real part first. Mappings see only the parts, here and below.
+    C32,
+    /// A pair of [`Ty::F64`].
+    C64,
 }
 
 impl Ty {
     /// The size of one element in memory.
     pub fn bytes(self) -> usize {
         match self {
-            Ty::F64 => 8,
+            Ty::C64 => 16,
+            Ty::F64 | Ty::C32 => 8,
             Ty::F32 | Ty::Int => 4,
             Ty::Bool | Ty::Status => 1,
         }
     }
 
-    /// Whether this is a floating-point type.
+    /// Whether this is `f32` or `f64`.
     pub fn is_real(self) -> bool {
         matches!(self, Ty::F32 | Ty::F64)
+    }
+
+    /// Whether this is a pair of those.
+    pub fn is_complex(self) -> bool {
+        matches!(self, Ty::C32 | Ty::C64)
+    }
+
+    /// Whether this is a floating-point type, real or complex.
+    pub fn is_float(self) -> bool {
+        self.is_real() || self.is_complex()
+    }
+
+    /// The type of the parts of a complex type. Any other is its own.
+    pub const fn real(self) -> Ty {
+        match self {
+            Ty::C32 => Ty::F32,
+            Ty::C64 => Ty::F64,
+            other => other,
+        }
+    }
+
+    /// The complex type with these parts. Any type that is not real is its own.
+    pub const fn complex(self) -> Ty {
+        match self {
+            Ty::F32 => Ty::C32,
+            Ty::F64 => Ty::C64,
+            other => other,
+        }
     }
 
     /// The limits of a floating-point type.
     pub fn limits(self) -> Limits {
         match self {
-            Ty::F32 => SINGLE,
-            Ty::F64 => DOUBLE,
+            Ty::F32 | Ty::C32 => SINGLE,
+            Ty::F64 | Ty::C64 => DOUBLE,
             Ty::Bool | Ty::Int | Ty::Status => panic!("{} is not a floating-point type", self.name()),
         }
     }
@@ -44,8 +77,8 @@ impl Ty {
     /// `x` as this type holds it.
     pub fn round(self, x: f64) -> f64 {
         match self {
-            Ty::F64 => x,
-            Ty::F32 => (x as f32).into(),
+            Ty::F64 | Ty::C64 => x,
+            Ty::F32 | Ty::C32 => (x as f32).into(),
             Ty::Bool => (x != 0.0).into(),
             Ty::Int | Ty::Status => (x as i32).into(),
         }
@@ -53,7 +86,7 @@ impl Ty {
 
     /// What the entries of a failed system hold.
     pub fn failed(self) -> f64 {
-        if self.is_real() { f64::NAN } else { 0.0 }
+        if self.is_float() { f64::NAN } else { 0.0 }
     }
 
     /// x·y + z, rounded once to this type.
@@ -69,6 +102,8 @@ impl Ty {
             Ty::Bool => "bool",
             Ty::Int => "int",
             Ty::Status => "status",
+            Ty::C32 => "c32",
+            Ty::C64 => "c64",
         }
     }
 }
@@ -116,12 +151,25 @@ pub enum Unary {
     /// The power of two that brings the magnitude of a normal number into [2, 4). It inverts the bits of the
     /// exponent, so it is ∞ for zero and subnormal numbers, and 0 for ∞ and NaN.
     Normaliser,
+    /// The complex conjugate.
+    Conj,
+    /// The real part.
+    Re,
+    /// The imaginary part.
+    Im,
 }
 
 impl Unary {
-    /// The value for an operand of type `ty`, before rounding to that type.
+    /// The type of the result.
+    pub fn result(self, operand: Ty) -> Ty {
+        if matches!(self, Unary::Abs | Unary::Re | Unary::Im) { operand.real() } else { operand }
+    }
+
+    /// The value for an operand of type `ty`, which is not complex, before rounding to that type.
     pub fn apply(self, ty: Ty, x: f64) -> f64 {
         match self {
+            Unary::Conj | Unary::Re => x,
+            Unary::Im => 0.0,
             Unary::Neg => -x,
             Unary::Not => (x == 0.0).into(),
             Unary::Abs => x.abs(),
@@ -193,10 +241,12 @@ pub enum Binary {
     Ne,
     And,
     Or,
+    /// The complex number with these real and imaginary parts.
+    Complex,
 }
 
 impl Binary {
-    /// The value for operands of type `ty`, before rounding to the result's type.
+    /// The value for operands of type `ty`, which is not complex, or its real part, before rounding to the result's type.
     pub fn apply(self, ty: Ty, x: f64, y: f64) -> f64 {
         let pick = |left: bool| if left { x } else { y };
         match self {
@@ -221,6 +271,7 @@ impl Binary {
             Binary::Ge => (x >= y).into(),
             Binary::Eq => (x == y).into(),
             Binary::Ne => (x != y).into(),
+            Binary::Complex => x,
         }
     }
 
@@ -236,7 +287,11 @@ impl Binary {
 
     /// The type of the result.
     pub fn result(self, operands: Ty) -> Ty {
-        if self.compares() { Ty::Bool } else { operands }
+        match self {
+            _ if self.compares() => Ty::Bool,
+            Binary::Complex => operands.complex(),
+            _ => operands,
+        }
     }
 
     /// The value that a fold by this operation starts from.

@@ -2,6 +2,7 @@
 
 pub(crate) mod cpu;
 pub(crate) mod gpu;
+pub(crate) mod pairs;
 mod stage;
 pub(crate) mod sums;
 

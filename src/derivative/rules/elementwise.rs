@@ -13,6 +13,8 @@ pub(super) fn unary(op: Unary, y: &Expr, x: &Expr, dx: &Expr) -> Option<Expr> {
     Some(match op {
         Unary::Floor | Unary::Round | Unary::Normaliser | Unary::Not => return None,
         Unary::Neg => -dx,
+        Unary::Conj | Unary::Re | Unary::Im => dx.unary(op),
+        Unary::Abs if x.core().ty.is_complex() => (dx * (x.conj() / or_one(y))).re(),
         Unary::Abs => dx * x.equals(0.0).select(x, sign(x)),
         Unary::Sqrt => dx / (y + y),
         Unary::Cbrt => dx / (y * y * 3.0),
@@ -71,7 +73,7 @@ pub(super) fn binary(op: Binary, y: &Expr, [a, b]: [&Expr; 2], [da, db]: [Option
 }
 
 pub(super) fn norm(y: &Expr, x: &Expr, dx: &Expr) -> Expr {
-    (dx * (x / or_one(y))).sum()
+    (dx * (x.conj() / or_one(y))).sum().re()
 }
 
 /// The mean of the tangents of the entries that equal their maximum or minimum `y`.

@@ -8,9 +8,9 @@ fn below(x: &Expr) -> Expr {
     x.within(LOWER) - x.diagonal_part()
 }
 
-/// dL = L·Φ(L⁻¹·dA·L⁻ᵀ), where Φ takes the lower triangle and halves its diagonal.
+/// dL = L·Φ(L⁻¹·dA·L⁻ᴴ), where Φ takes the lower triangle and halves its diagonal.
 pub(super) fn cholesky(l: &Expr, da: &Expr) -> Expr {
-    let inner = da.left_divided(l, false).t().left_divided(l, false);
+    let inner = da.left_divided(l, false).h().left_divided(l, false);
     l.dot(&(inner.within(LOWER) - inner.diagonal_part() * 0.5))
 }
 
@@ -32,13 +32,14 @@ pub(super) fn lu(index: usize, factors: &Expr, da: &Expr) -> Expr {
     }
 }
 
-/// With C = dA·R⁻¹ and B = Qᵀ·C, Qᵀ·dQ is the skew matrix Ω that equals B below the diagonal. So
-/// dR = Qᵀ·dA − Ω·R and dQ = C − Q·(B − Ω). Of a wide matrix, only the leading square decides Q.
+/// With C = dA·R⁻¹ and B = Qᴴ·C, Qᴴ·dQ is the skew-Hermitian Ω that equals B below the diagonal, and in its imaginary part on it. So
+/// dR = Qᴴ·dA − Ω·R and dQ = C − Q·(B − Ω). Of a wide matrix, only the leading square decides Q.
 pub(super) fn qr(index: usize, factors: &Expr, da: &Expr) -> Expr {
     let [q, r] = [0, 1].map(|index| factors.apply(Op::Part(Method::Qr, index)));
     let (m, k) = (q.core().rows, q.core().cols);
     let c = da.corner(m, k).right_divided(&r.corner(k, k));
-    let b = q.t().dot(&c);
-    let omega = below(&b) - below(&b).t();
-    if index == 0 { c - q.dot(&(b - omega)) } else { q.t().dot(da) - omega.dot(&r) }
+    let b = q.h().dot(&c);
+    let lower = if b.core().ty.is_complex() { below(&b) + b.diagonal_part() * 0.5 } else { below(&b) };
+    let omega = &lower - lower.h();
+    if index == 0 { c - q.dot(&(b - omega)) } else { q.h().dot(da) - omega.dot(&r) }
 }

@@ -28,7 +28,8 @@ pub(super) fn tangent(y: &Expr, d: &[Option<Expr>]) -> Option<Expr> {
         Op::LeastSquares { transposed: false } => solves::least_squares(y, dx, d[1].as_ref()),
         Op::LeastSquares { transposed: true } => solves::least_norm(y, dx, d[1].as_ref()),
         Op::Inverse(_) => Some(-y.dot(dx?).dot(y)),
-        Op::LogAbsDet(method) => Some(solves::log_det(method, &x, dx?)),
+        Op::LogAbsDet(method) => Some(solves::log_det(method, &x, dx?).re()),
+        Op::DetSign(method) => dx.map(|dx| solves::log_det(method, &x, dx)).map(|d| y * (&d - d.re())),
         Op::Det(method) => Some(y * solves::log_det(method, &x, dx?)),
         Op::Expm => Some(frechet(&x, dx?)),
 
@@ -36,6 +37,7 @@ pub(super) fn tangent(y: &Expr, d: &[Option<Expr>]) -> Option<Expr> {
         Op::Part(Method::Lu, index) => Some(factors::lu(index, &x, dx?)),
         Op::Part(Method::Qr, index) => Some(factors::qr(index, &x, dx?)),
         Op::Part(Method::Eigh, index) => Some(spectral::eigh(index, &x, dx?)),
+        Op::Part(Method::Eig, index) => Some(spectral::eig(index, &x, dx?)),
         Op::Part(Method::Svd, index) => Some(spectral::svd(index, &x, dx?)),
         Op::Ruled(MatrixFunction::Polar) => Some(spectral::polar(&y.operand(1), d[1].as_ref()?)),
         Op::Ruled(MatrixFunction::OfEigenvalues) => spectral::of_eigenvalues(y, d[1].as_ref(), d[2].as_ref()),

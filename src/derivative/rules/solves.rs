@@ -15,22 +15,22 @@ fn pseudo_solve(x: &Expr, transposed: bool, b: &Expr) -> Expr {
     x.step(Op::LeastSquares { transposed }, [&x.operand(0), b])
 }
 
-/// x = A⁺·b with the residual r gives dx = A⁺·(db − dA·x + A⁺ᵀ·dAᵀ·r).
+/// x = A⁺·b with the residual r gives dx = A⁺·(db − dA·x + A⁺ᴴ·dAᴴ·r).
 pub(super) fn least_squares(x: &Expr, da: Option<&Expr>, db: Option<&Expr>) -> Option<Expr> {
     let r = x.operand(1) - x.operand(0).operand(0).dot(x);
-    let turned = da.map(|da| pseudo_solve(x, true, &da.t().dot(&r)) - da.dot(x));
+    let turned = da.map(|da| pseudo_solve(x, true, &da.t().dot(&r.conj())).conj() - da.dot(x));
     Some(pseudo_solve(x, false, &total([db.cloned(), turned])?))
 }
 
-/// x = A⁺ᵀ·b = A·z gives dx = dA·z + A⁺ᵀ·(db − dAᵀ·x − Aᵀ·dA·z).
+/// x = A⁺ᵀ·b = Ā·z gives dx = dĀ·z + A⁺ᵀ·(db − dAᵀ·x − Aᵀ·dĀ·z).
 pub(super) fn least_norm(x: &Expr, da: Option<&Expr>, db: Option<&Expr>) -> Option<Expr> {
-    let moved = da.map(|da| da.dot(&pseudo_solve(x, false, x)));
+    let moved = da.map(|da| da.dot(&pseudo_solve(x, false, &x.conj())).conj());
     let undone =
         da.zip(moved.as_ref()).map(|(da, moved)| da.t().dot(x) + x.operand(0).operand(0).t().dot(moved));
     total([moved, Some(pseudo_solve(x, true, &difference(db.cloned(), undone)?))])
 }
 
-/// d ln |det A| = tr(A⁻¹·dA), of which a triangle needs only its diagonal.
+/// d ln det A = tr(A⁻¹·dA), of which a triangle needs only its diagonal.
 pub(super) fn log_det(method: Method, factors: &Expr, da: &Expr) -> Expr {
     let (factors, da) = match method {
         Method::Triangular => {

@@ -1,7 +1,7 @@
 //! Eigenvalues and singular values, their vectors, and the functions of a matrix that are made of those.
 
 use crate::derivative::expr::{Expr, total};
-use crate::graph::{Binary, Core, MatrixFunction, Method, Op, Ty, Unary};
+use crate::graph::{Binary, Core, MatrixFunction, Method, Op, Unary};
 
 /// Values that are within this many ε of each other, for each of them and relative to the largest, may differ by
 /// rounding alone.
@@ -18,8 +18,8 @@ struct Spectrum {
 impl Spectrum {
     fn of(values: &Expr) -> Spectrum {
         let Core { ty, rows: n, .. } = values.core();
-        let largest = if n == 0 { values.number(0.0) } else { values.unary(Unary::Abs).reduce(Binary::Max) };
-        let epsilon = if ty == Ty::F32 { f32::EPSILON.into() } else { f64::EPSILON };
+        let (sizes, epsilon) = (values.unary(Unary::Abs), ty.limits().epsilon);
+        let largest = if n == 0 { sizes.number(0.0) } else { sizes.reduce(Binary::Max) };
         Spectrum { across: in_each_row(values, n), resolution: largest * (ROUNDING * n as f64 * epsilon) }
     }
 
@@ -43,23 +43,35 @@ fn in_each_row(column: &Expr, rows: usize) -> Expr {
     column.filled(1.0, Core::dense(column.core().ty, rows, 1)).dot(&column.t())
 }
 
-/// With P = Vᵀ·dA·V, dw is the diagonal of P, and dV = V·Ω, where Ωᵢⱼ = Pᵢⱼ / (wⱼ − wᵢ) off the diagonal.
+/// With P = Vᴴ·dA·V, dw is the diagonal of P, and dV = V·Ω, where Ωᵢⱼ = Pᵢⱼ / (wⱼ − wᵢ) off the diagonal.
 pub(super) fn eigh(index: usize, factors: &Expr, da: &Expr) -> Expr {
     let [w, v] = [0, 1].map(|index| factors.apply(Op::Part(Method::Eigh, index)));
-    let (p, spectrum) = (v.t().dot(&da.dot(&v)), Spectrum::of(&w));
+    let (p, spectrum) = (v.h().dot(&da.dot(&v)), Spectrum::of(&w));
+    if index == 0 {
+        p.apply(Op::Diagonal(0)).re()
+    } else {
+        v.dot(&(p * spectrum.reciprocal(&spectrum.gaps())))
+    }
+}
+
+/// The same with P = V⁻¹·dA·V. This dV lets the columns' lengths drift, so it serves only higher derivatives of w.
+pub(super) fn eig(index: usize, factors: &Expr, da: &Expr) -> Expr {
+    let ([w, v], method) = ([0, 1].map(|index| factors.apply(Op::Part(Method::Eig, index))), Method::Lu);
+    let p = v.step(Op::Solve { method, transposed: false }, [&v.apply(Op::Factor(method)), &da.dot(&v)]);
+    let spectrum = Spectrum::of(&w);
     if index == 0 { p.apply(Op::Diagonal(0)) } else { v.dot(&(p * spectrum.reciprocal(&spectrum.gaps()))) }
 }
 
-/// With P = Uᵀ·dA·V, ds is the diagonal of P, and within their spans dU = U·(X + Y) and dV = V·(X − Y), where
-/// Xᵢⱼ = (Pᵢⱼ + Pⱼᵢ) / 2(sⱼ − sᵢ) and Yᵢⱼ = (Pᵢⱼ − Pⱼᵢ) / 2(sⱼ + sᵢ). A tall U also gains (I − U·Uᵀ)·dA·V·S⁻¹.
+/// With P = Uᴴ·dA·V, ds is the diagonal of P, and within their spans dU = U·(X + Y) and dV = V·(X − Y), where
+/// Xᵢⱼ = (Pᵢⱼ + P̄ⱼᵢ) / 2(sⱼ − sᵢ) and Yᵢⱼ = (Pᵢⱼ − P̄ⱼᵢ) / 2(sⱼ + sᵢ). A tall U also gains (I − U·Uᴴ)·dA·V·S⁻¹.
 pub(super) fn svd(index: usize, factors: &Expr, da: &Expr) -> Expr {
     let [u, s, vt] = [0, 1, 2].map(|index| factors.apply(Op::Part(Method::Svd, index)));
     let spectrum = Spectrum::of(&s);
     let left = |u: &Expr, da: &Expr, v: &Expr| {
         let image = da.dot(v);
-        let p = u.t().dot(&image);
-        let x = (&p + p.t()) * spectrum.reciprocal(&spectrum.gaps());
-        let y = (&p - p.t()) * spectrum.reciprocal(&(&spectrum.across + spectrum.across.t()));
+        let p = u.h().dot(&image);
+        let x = (&p + p.h()) * spectrum.reciprocal(&spectrum.gaps());
+        let y = (&p - p.h()) * spectrum.reciprocal(&(&spectrum.across + spectrum.across.t()));
         let (within, Core { rows, cols, .. }) = (u.dot(&((x + y) * 0.5)), u.core());
         if rows == cols {
             within
@@ -68,35 +80,35 @@ pub(super) fn svd(index: usize, factors: &Expr, da: &Expr) -> Expr {
         }
     };
     match index {
-        0 => left(&u, da, &vt.t()),
-        1 => u.t().dot(&da.dot(&vt.t())).apply(Op::Diagonal(0)),
-        _ => left(&vt.t(), &da.t(), &u).t(),
+        0 => left(&u, da, &vt.h()),
+        1 => u.h().dot(&da.dot(&vt.h())).apply(Op::Diagonal(0)).re(),
+        _ => left(&vt.h(), &da.h(), &u).h(),
     }
 }
 
-/// With P = Uᵀ·dA·V, the polar factor U·Vᵀ moves by U·Ω·Vᵀ, where Ωᵢⱼ = (Pᵢⱼ − Pⱼᵢ) / (sᵢ + sⱼ). A tall one also gains
-/// (I − U·Uᵀ)·dA·V·S⁻¹·Vᵀ.
+/// With P = Uᴴ·dA·V, the polar factor U·Vᴴ moves by U·Ω·Vᴴ, where Ωᵢⱼ = (Pᵢⱼ − P̄ⱼᵢ) / (sᵢ + sⱼ). A tall one also gains
+/// (I − U·Uᴴ)·dA·V·S⁻¹·Vᴴ.
 pub(super) fn polar(a: &Expr, da: &Expr) -> Expr {
     let factors = a.apply(Op::Factor(Method::Svd));
     let [u, s, vt] = [0, 1, 2].map(|index| factors.apply(Op::Part(Method::Svd, index)));
     let spectrum = Spectrum::of(&s);
     let tall = |u: &Expr, da: &Expr, v: &Expr| {
         let (image, Core { rows, cols, .. }) = (da.dot(v), u.core());
-        let p = u.t().dot(&image);
-        let within = u.dot(&((&p - p.t()) * spectrum.reciprocal(&(&spectrum.across + spectrum.across.t()))));
+        let p = u.h().dot(&image);
+        let within = u.dot(&((&p - p.h()) * spectrum.reciprocal(&(&spectrum.across + spectrum.across.t()))));
         let beyond = (rows > cols).then(|| (image - u.dot(&p)) * in_each_row(&spectrum.reciprocal(&s), rows));
-        beyond.into_iter().fold(within, |sum, term| sum + term).dot(&v.t())
+        beyond.into_iter().fold(within, |sum, term| sum + term).dot(&v.h())
     };
-    if a.core().rows >= a.core().cols { tall(&u, da, &vt.t()) } else { tall(&vt.t(), &da.t(), &u).t() }
+    if a.core().rows >= a.core().cols { tall(&u, da, &vt.h()) } else { tall(&vt.h(), &da.h(), &u).h() }
 }
 
-/// Daleckii and Krein: V·f(W)·Vᵀ moves by V·(F ∘ Vᵀ·dA·V + diag(df))·Vᵀ, where F holds the divided differences of f
+/// Daleckii and Krein: V·f(W)·Vᴴ moves by V·(F ∘ Vᴴ·dA·V + diag(df))·Vᴴ, where F holds the divided differences of f
 /// off its diagonal. `df` has all that moves f(w), be it w or a parameter of f.
 pub(super) fn of_eigenvalues(y: &Expr, da: Option<&Expr>, df: Option<&Expr>) -> Option<Expr> {
     let [w, v] = [0, 1].map(|index| y.operand(1).apply(Op::Part(Method::Eigh, index)));
-    let turning = da.map(|da| v.t().dot(&da.dot(&v)) * divided_differences(&w, &y.operand(2), &y.operand(3)));
+    let turning = da.map(|da| v.h().dot(&da.dot(&v)) * divided_differences(&w, &y.operand(2), &y.operand(3)));
     let stretching = df.map(|df| df.apply(Op::FromDiagonal(0)));
-    Some(v.dot(&total([turning, stretching])?).dot(&v.t()))
+    Some(v.dot(&total([turning, stretching])?).dot(&v.h()))
 }
 
 /// (fⱼ − fᵢ) / (wⱼ − wᵢ), and 0 on the diagonal. Where cancellation spoils that, the mean of the two slopes stands in.
@@ -124,21 +136,22 @@ fn undefined_polar(u: &Expr) -> Option<Expr> {
     Some(Spectrum::of(&s).vanishes(&s.slice((deciding, 0), (1, 1))).spread(core))
 }
 
-/// If `y` holds eigenvectors or singular vectors, the mask of those that have no derivative: each whose value
+/// If `y` holds eigenvectors, singular vectors or the values of `eig`, the mask of those that have no derivative: each whose value
 /// coincides with another, or with the zeros of a rectangular matrix.
 pub(in crate::derivative) fn undefined_entries(y: &Expr) -> Option<Expr> {
     let (values, vectors, are_rows) = match y.node()?.op {
         Op::Part(Method::Eigh, 1) => (Op::Part(Method::Eigh, 0), y.core(), false),
+        Op::Part(Method::Eig, 0) => (Op::Part(Method::Eig, 0), y.core().t(), true),
         Op::Part(Method::Svd, 0) => (Op::Part(Method::Svd, 1), y.core(), false),
         Op::Part(Method::Svd, 2) => (Op::Part(Method::Svd, 1), y.core().t(), true),
         Op::Ruled(MatrixFunction::Polar) => return undefined_polar(y),
         _ => return None,
     };
     let values = y.operand(0).apply(values);
-    let (spectrum, ones) = (Spectrum::of(&values), values.filled(1.0, values.core()));
-    let mut equals = spectrum.vanishes(&spectrum.gaps()).indicator(vectors.ty).dot(&ones);
+    let (spectrum, ones) = (Spectrum::of(&values), values.filled(1.0, values.core().real()));
+    let mut equals = spectrum.vanishes(&spectrum.gaps()).indicator(vectors.ty.real()).dot(&ones);
     if vectors.rows > vectors.cols {
-        equals = equals + spectrum.vanishes(&values).indicator(vectors.ty);
+        equals = equals + spectrum.vanishes(&values).indicator(vectors.ty.real());
     }
     let counts = in_each_row(&equals, vectors.rows);
     Some(if are_rows { counts.t() } else { counts }.binary(Binary::Gt, 1.0))

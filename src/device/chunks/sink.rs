@@ -92,15 +92,17 @@ impl Kept {
 
 impl Total {
     pub fn zero(sum: &Node) -> Result<Total> {
-        let mut entries = zeros(sum.ty.bytes().eval(&[]) as usize / sum.ty.core.ty.bytes())?;
+        let mut entries = zeros(sum.ty.bytes().eval(&[]) as usize / sum.ty.core.ty.real().bytes())?;
         entries.fill(sum.op.fold().expect("a total is of a fold").identity(sum.ty.core.ty));
         Ok(Total { entries, codes: None })
     }
 
     pub fn rounded(self, sum: &Node) -> Result<Kept> {
         let mut kept = Kept::unwritten(sum)?;
-        for (bytes, entry) in kept.block.bytes_mut().chunks_mut(sum.ty.core.ty.bytes()).zip(self.entries) {
-            match sum.ty.core.ty {
+        for (bytes, entry) in
+            kept.block.bytes_mut().chunks_mut(sum.ty.core.ty.real().bytes()).zip(self.entries)
+        {
+            match sum.ty.core.ty.real() {
                 Ty::F32 => bytes.write_copy_of_slice(&(entry as f32).to_ne_bytes()),
                 Ty::Int => bytes.write_copy_of_slice(&(entry as i32).to_ne_bytes()),
                 _ => bytes.write_copy_of_slice(&entry.to_ne_bytes()),
@@ -152,7 +154,9 @@ impl<'a> Sink<'a> {
         match &mut self.entries {
             Entries::Copied(region) => read(share, &mut region[first * ty.core.ty.bytes()..][..share.len()])?,
             Entries::Added(totals) => with_bytes(share, read, |bytes| {
-                let (ty, op) = (ty.core.ty, self.value.op.fold().expect("a total is of a fold"));
+                // Complex sums are those of their parts.
+                let first = first * if ty.core.ty.is_complex() { 2 } else { 1 };
+                let (ty, op) = (ty.core.ty.real(), self.value.op.fold().expect("a total is of a fold"));
                 let decode = |bytes: &[u8]| match ty {
                     Ty::F64 => f64::from_ne_bytes(bytes.as_chunks().0[0]),
                     Ty::F32 => f32::from_ne_bytes(bytes.as_chunks().0[0]).into(),

@@ -26,10 +26,11 @@ impl Answer {
             let [found, expected] =
                 [found, expected].map(|b| unsafe { std::slice::from_raw_parts(b.start(), b.len()) });
             let single = |bytes| f64::from(f32::from_ne_bytes(bytes));
-            match core.ty {
+            let parts = core.stored() * core.ty.bytes() / core.ty.real().bytes();
+            match core.ty.real() {
                 _ if found == expected => true,
-                Ty::F32 => agree([found, expected], core.stored(), single, f32::EPSILON.into()),
-                Ty::F64 => agree([found, expected], core.stored(), f64::from_ne_bytes, f64::EPSILON),
+                Ty::F32 => agree([found, expected], parts, single, f32::EPSILON.into()),
+                Ty::F64 => agree([found, expected], parts, f64::from_ne_bytes, f64::EPSILON),
                 _ => false,
             }
         })

@@ -31,7 +31,7 @@ fn of_factor(w: &mut Writer, method: Method, a: Id, logarithm: bool) -> (Results
         Method::Thomas => (thomas(w, a), None),
         Method::TridiagonalLu | Method::BandLu => pivoted(w.routine(Routine::BandLu, &[a])),
         Method::Triangular => (a, None),
-        Method::CyclicReduction | Method::Qr | Method::Eigh | Method::Svd => {
+        Method::CyclicReduction | Method::Qr | Method::Eigh | Method::Svd | Method::Eig => {
             unreachable!("{method:?} serves no determinant")
         }
     };

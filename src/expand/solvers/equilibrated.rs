@@ -35,6 +35,7 @@ fn determinant(w: &mut Writer, method: Method, (scaled, d): (Id, Id), logarithm:
     let factors = w.routine(if method == Method::Lu { Routine::Lu } else { Routine::BandLu }, &[scaled]);
     let diagonal = w.add(Op::Diagonal(0), &[factors["lu"]]);
     let moved = w.routine(Routine::Permute { transposed: true }, &[factors["pivots"], d])["x"];
+    let moved = w.cast(moved, w[diagonal].ty.core.ty);
     let pivots = w.binary(Binary::Div, diagonal, moved);
     w.routine(Routine::Determinant { logarithm }, &[pivots, factors["pivots"]])
 }

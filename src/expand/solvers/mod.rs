@@ -74,6 +74,7 @@ pub(super) fn expand(program: &Program) -> Program {
             Op::DetSign(method) => determinant::sign_and_log(w, method, operands[0]).0,
             Op::LogAbsDet(method) => determinant::sign_and_log(w, method, operands[0]).1,
             Op::Part(Method::Eigh, index) => spectral::eigh(w, operands[0], wanted(1), index),
+            Op::Part(Method::Eig, index) => spectral::eig(w, operands[0], wanted(1), index),
             Op::Part(Method::Svd, index) => spectral::svd(w, operands[0], [wanted(0), wanted(2)], index),
             Op::Expm => w.routine(Routine::Expm, operands)["exponential"],
             Op::Part(method, index) => parts::part(w, method, index, operands[0]),

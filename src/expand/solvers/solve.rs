@@ -31,7 +31,11 @@ pub(super) fn solve(
         }
         Method::Cholesky | Method::BandCholesky => {
             let factors = cholesky(w, a);
+            // The transpose of a Hermitian matrix is its conjugate.
+            let turned = |w: &mut Writer, x: Id| if transposed { w.conj(x) } else { x };
+            let b = turned(w, b);
             let x = w.routine(Routine::CholeskySolve, &[factors["l"], factors["inverses"], b])["x"];
+            let x = turned(w, x);
             w.add(Op::Fail, &[x, factors["verdict"]])
         }
         Method::Thomas if at_once => in_one_pass(w, Routine::ThomasEliminate),
@@ -56,7 +60,7 @@ pub(super) fn solve(
             let inverse = oriented(w, !transposed);
             w.add(Op::Product, &[inverse, b])
         }
-        Method::Qr | Method::Eigh | Method::Svd => unreachable!("{method:?} serves no solve"),
+        Method::Qr | Method::Eigh | Method::Svd | Method::Eig => unreachable!("{method:?} serves no solve"),
     }
 }
 

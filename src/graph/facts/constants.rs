@@ -17,10 +17,10 @@ impl Facts {
             .then_some(())?;
         let on = |k| number(node, Some(k), &mut { REACH }).filter(|number| number.is_finite());
         let (below, diagonal, above) = (on(-1)?, on(0)?, on(1)?);
-        let (dominant, symmetric) = (diagonal.abs() >= below.abs() + above.abs(), below == above);
+        let (dominant, hermitian) = (diagonal.abs() >= below.abs() + above.abs(), below == above);
         // By Gershgorin's theorem no eigenvalue then lies across zero from the diagonal.
-        let spectrum = if dominant && symmetric { Signs::of(diagonal).or_zero() } else { Signs::default() };
-        Some(Facts { dominant, symmetric, spectrum, ..Facts::default() })
+        let spectrum = if dominant && hermitian { Signs::of(diagonal).or_zero() } else { Signs::default() };
+        Some(Facts { dominant, hermitian, spectrum, ..Facts::default() })
     }
 }
 

@@ -10,7 +10,7 @@ impl Facts {
     /// The facts of an operation's result, of type `ty`, given the types and facts of its operands.
     pub fn infer(op: &Op, ty: &Type, operands: &[(&Type, Facts)]) -> Facts {
         let core = ty.core;
-        if !core.ty.is_real() || core.stored() == 0 {
+        if !core.ty.is_float() || core.stored() == 0 {
             return Facts::default();
         }
         let known = |k: usize| (operands[k].0.core, operands[k].1);
@@ -40,10 +40,11 @@ impl Facts {
                 first
             }
             Op::Reshape { .. } => entries(first.entries),
+            Op::Assume(Structure::Symmetric) if core.ty.is_complex() => entries(first.entries),
             Op::Assume(structure) => assumed(structure, known(0), core),
             // A principal submatrix.
             Op::Slice { row, col, rows, cols } if (row, rows) == (col, cols) => Facts {
-                symmetric: first.symmetric,
+                hermitian: first.hermitian,
                 spectrum: first.spectrum + first.spectrum,
                 dominant: first.dominant,
                 ..entries(first.entries)
@@ -57,12 +58,19 @@ impl Facts {
             Op::Unary(Unary::Neg) => {
                 Facts { orthogonal: first.orthogonal, zero: first.zero, ..scaled(first, -Signs::POSITIVE) }
             }
-            Op::Unary(op) => Facts { symmetric: first.symmetric, ..entries(unary(op, first.entries)) },
+            Op::Unary(Unary::Conj) => first,
+            Op::Unary(Unary::Re) => {
+                Facts { hermitian: first.hermitian, spectrum: first.spectrum, ..entries(first.entries) }
+            }
+            Op::Unary(op) if op != Unary::Abs && known(0).0.ty.is_complex() => Facts::default(),
+            Op::Unary(op) => Facts { hermitian: first.hermitian, ..entries(unary(op, first.entries)) },
+            Op::Binary(Binary::Complex) => Facts::default(),
             Op::Binary(op) => binary(op, known(0), known(1), core),
             Op::Select { .. } if known(0).0.is_scalar() => either(spread(1), spread(2)),
             Op::Select { .. } => entries(spread(1).entries.either(spread(2).entries)),
+            Op::Cast(ty) if ty.is_complex() && ty.real() == known(0).0.ty => first.completed(known(0).0),
             // What holds to the rounding of one precision need not hold to that of another.
-            Op::Cast(_) => Facts { symmetric: first.symmetric, ..entries(first.entries.or_zero()) },
+            Op::Cast(_) => Facts { hermitian: first.hermitian, ..entries(first.entries.or_zero()) },
 
             Op::Norm => entries(Signs::NONNEGATIVE),
             Op::Reduce(Binary::Add) => entries(first.entries + first.entries),
@@ -73,7 +81,7 @@ impl Facts {
             Op::Product | Op::SymmetricProduct => {
                 let (terms, second) = (first.entries * known(1).1.entries, known(1).1);
                 Facts {
-                    symmetric: *op == Op::SymmetricProduct,
+                    hermitian: *op == Op::SymmetricProduct,
                     orthogonal: first.orthogonal && second.orthogonal,
                     permutation: first.permutation && second.permutation,
                     ..entries(terms + terms)
@@ -91,8 +99,8 @@ impl Facts {
 
     /// The facts of the inverse, where there is one.
     pub fn of_inverse(self) -> Facts {
-        let Facts { symmetric, spectrum, orthogonal, permutation, .. } = self;
-        Facts { symmetric, spectrum, orthogonal, permutation, ..Facts::default() }
+        let Facts { hermitian, spectrum, orthogonal, permutation, .. } = self;
+        Facts { hermitian, spectrum, orthogonal, permutation, ..Facts::default() }
     }
 
     /// The facts, with what follows from them for a matrix of this shape.
@@ -100,8 +108,9 @@ impl Facts {
         if !core.is_dense() {
             self.entries = self.entries.or_zero();
         }
-        if is_diagonal(core) {
-            self.symmetric = true;
+        let is_real = !core.ty.is_complex() || self.hermitian || self.entries != Signs::default();
+        if is_diagonal(core) && is_real {
+            self.hermitian = true;
             self.spectrum = self.spectrum.both(self.entries);
         }
         if core.is_scalar() {
@@ -131,8 +140,8 @@ fn spread((core, facts): Known, result: Core) -> Facts {
 pub(super) fn scaled(facts: Facts, by: Signs) -> Facts {
     Facts {
         entries: facts.entries * by,
-        spectrum: if facts.symmetric { facts.spectrum * by } else { Signs::default() },
-        symmetric: facts.symmetric,
+        spectrum: if facts.hermitian { facts.spectrum * by } else { Signs::default() },
+        hermitian: facts.hermitian,
         dominant: facts.dominant,
         ..Facts::default()
     }
@@ -143,7 +152,7 @@ fn either(a: Facts, b: Facts) -> Facts {
     Facts {
         entries: a.entries.either(b.entries),
         spectrum: a.spectrum.either(b.spectrum),
-        symmetric: a.symmetric && b.symmetric,
+        hermitian: a.hermitian && b.hermitian,
         orthogonal: a.orthogonal && b.orthogonal,
         permutation: a.permutation && b.permutation,
         dominant: a.dominant && b.dominant,
@@ -152,18 +161,18 @@ fn either(a: Facts, b: Facts) -> Facts {
 }
 
 fn assumed(structure: Structure, (before, facts): Known, after: Core) -> Facts {
-    let kept = if before == after && (facts.symmetric || !structure.mirrors()) {
+    let kept = if before == after && (facts.hermitian || !structure.mirrors()) {
         facts
     } else if structure.mirrors() {
         Facts { entries: facts.entries, ..Facts::default() }
     } else {
         // Cutting a band out of a definite matrix may leave an indefinite one. Two promises, though, are about
         // one matrix, in whichever order they are made.
-        let symmetric = facts.symmetric && after.band == after.band.t();
-        let vouched = facts.vouched && symmetric;
+        let hermitian = facts.hermitian && after.band == after.band.t();
+        let vouched = facts.vouched && hermitian;
         let spectrum = if vouched { facts.spectrum } else { Signs::default() };
         let dominant = facts.dominant;
-        Facts { entries: facts.entries.or_zero(), symmetric, vouched, spectrum, dominant, ..Facts::default() }
+        Facts { entries: facts.entries.or_zero(), hermitian, vouched, spectrum, dominant, ..Facts::default() }
     };
     kept.and(Facts::promised(structure))
 }
@@ -196,12 +205,12 @@ fn unary(op: Unary, x: Signs) -> Signs {
 
 fn binary(op: Binary, left: Known, right: Known, result: Core) -> Facts {
     let (a, b) = (spread(left, result), spread(right, result));
-    let symmetric = a.symmetric && b.symmetric;
-    let entries = |entries| Facts { entries, symmetric, ..Facts::default() };
+    let hermitian = a.hermitian && b.hermitian;
+    let entries = |entries| Facts { entries, hermitian, ..Facts::default() };
     match op {
         Binary::Add | Binary::Sub => {
             let b = if op == Binary::Sub { scaled(b, -Signs::POSITIVE) } else { b };
-            let spectrum = if symmetric { a.spectrum + b.spectrum } else { Signs::default() };
+            let spectrum = if hermitian { a.spectrum + b.spectrum } else { Signs::default() };
             // Diagonals of one sign add up in magnitude, and symmetry makes rows and columns the same.
             let dominant = |(core, _): Known, facts: Facts| {
                 facts.dominant || core == result.with_band(Band::diagonal(0))
@@ -210,11 +219,13 @@ fn binary(op: Binary, left: Known, right: Known, result: Core) -> Facts {
             let dominant = one_sign && dominant(left, a) && dominant(right, b);
             Facts { spectrum, dominant, ..entries(a.entries + b.entries) }
         }
-        Binary::Mul if right.0.is_scalar() => scaled(left.1, b.entries),
-        Binary::Mul if left.0.is_scalar() => scaled(right.1, a.entries),
-        Binary::Div if right.0.is_scalar() => scaled(left.1, b.entries.recip()),
+        Binary::Mul if right.0.is_scalar() => left.1.times(right.1, result.ty),
+        Binary::Mul if left.0.is_scalar() => right.1.times(left.1, result.ty),
+        Binary::Div if right.0.is_scalar() => {
+            left.1.times(Facts { entries: b.entries.recip(), ..right.1 }, result.ty)
+        }
         // Schur's product theorem.
-        Binary::Mul if symmetric => {
+        Binary::Mul if hermitian => {
             let spectrum = a.spectrum * b.spectrum;
             Facts { spectrum: spectrum + spectrum, ..entries(a.entries * b.entries) }
         }

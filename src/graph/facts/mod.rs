@@ -3,6 +3,9 @@
 //! Facts are about exact arithmetic, and hold of computed values to rounding. Band widths are part of the type.
 //! What follows from the operands' facts alone is inferred here, as nodes are built; what needs two operands to be
 //! the same value, as in AᵀA, is proved by the rewriter's lemmas.
+//!
+//! Of a real matrix, Hermitian means symmetric and unitary means orthogonal. A complex number with a known sign is real,
+//! and so is a Hermitian scalar. That a complex matrix equals its plain transpose is of no use, and is not kept.
 
 mod constants;
 mod infer;
@@ -12,14 +15,16 @@ mod signs;
 pub use promise::Structure;
 use signs::Signs;
 
+use super::Ty;
+
 /// What holds for every system of a value. The default knows nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Facts {
     /// The signs of the entries, known zeros among them.
     entries: Signs,
-    /// The signs of the eigenvalues. Anything is known of them only if the matrix is symmetric.
+    /// The signs of the eigenvalues. Anything is known of them only if the matrix is Hermitian.
     spectrum: Signs,
-    symmetric: bool,
+    hermitian: bool,
     dominant: bool,
     /// Square, with orthonormal columns.
     orthogonal: bool,
@@ -34,14 +39,14 @@ impl Facts {
     /// What the value of a constant proves.
     pub fn of_constant(value: f64) -> Facts {
         let signs = Signs::of(value);
-        Facts { entries: signs, spectrum: signs, symmetric: true, zero: value == 0.0, ..Facts::default() }
+        Facts { entries: signs, spectrum: signs, hermitian: true, zero: value == 0.0, ..Facts::default() }
     }
 
     /// What a promise says, beside its band.
     pub fn promised(structure: Structure) -> Facts {
         let definite = structure == Structure::PositiveDefinite;
         Facts {
-            symmetric: structure.mirrors(),
+            hermitian: structure.mirrors(),
             spectrum: if definite { Signs::POSITIVE } else { Signs::default() },
             vouched: definite,
             dominant: structure == Structure::DiagonallyDominant,
@@ -54,14 +59,16 @@ impl Facts {
         if self.vouched { self } else { Facts { spectrum: Signs::default(), ..self } }
     }
 
-    /// The facts of XᵀX.
+    /// The facts of XᴴX.
     pub fn of_gram() -> Facts {
-        Facts { symmetric: true, spectrum: Signs::NONNEGATIVE, ..Facts::default() }
+        Facts { hermitian: true, spectrum: Signs::NONNEGATIVE, ..Facts::default() }
     }
 
     /// The facts of this matrix times a scalar with the facts `scale`, or divided by one that is not zero.
-    pub fn times(self, scale: Facts) -> Facts {
-        infer::scaled(self, scale.entries)
+    pub fn times(self, scale: Facts, ty: Ty) -> Facts {
+        let facts = infer::scaled(self, scale.entries);
+        let is_real = !ty.is_complex() || scale.hermitian;
+        if is_real { facts } else { Facts { hermitian: false, spectrum: Signs::default(), ..facts } }
     }
 
     /// The facts of the entries' squares.
@@ -69,9 +76,9 @@ impl Facts {
         Facts { entries: self.entries.abs(), ..Facts::default() }
     }
 
-    /// The facts of XᵀMX, if these are those of M. X may be of any rank.
+    /// The facts of XᴴMX, if these are those of M. X may be of any rank.
     pub fn congruent(self) -> Facts {
-        Facts { symmetric: self.symmetric, spectrum: self.spectrum.or_zero(), ..Facts::default() }
+        Facts { hermitian: self.hermitian, spectrum: self.spectrum.or_zero(), ..Facts::default() }
     }
 
     /// All that is known of a value of which both hold.
@@ -79,7 +86,7 @@ impl Facts {
         Facts {
             entries: self.entries.both(other.entries),
             spectrum: self.spectrum.both(other.spectrum),
-            symmetric: self.symmetric || other.symmetric,
+            hermitian: self.hermitian || other.hermitian,
             dominant: self.dominant || other.dominant,
             orthogonal: self.orthogonal || other.orthogonal,
             permutation: self.permutation || other.permutation,
@@ -88,16 +95,16 @@ impl Facts {
         }
     }
 
-    pub fn is_symmetric(self) -> bool {
-        self.symmetric
+    pub fn is_hermitian(self) -> bool {
+        self.hermitian
     }
 
-    /// Whether the matrix is symmetric and positive definite.
+    /// Whether the matrix is Hermitian and positive definite.
     pub fn is_definite(self) -> bool {
         self.spectrum.within(Signs::POSITIVE)
     }
 
-    /// Whether the matrix is symmetric, with no negative eigenvalue.
+    /// Whether the matrix is Hermitian, with no negative eigenvalue.
     pub fn is_semidefinite(self) -> bool {
         self.spectrum.within(Signs::NONNEGATIVE)
     }
@@ -106,7 +113,7 @@ impl Facts {
         self.dominant
     }
 
-    /// Whether the transpose is the inverse.
+    /// Whether the adjoint is the inverse.
     pub fn is_orthogonal(self) -> bool {
         self.orthogonal
     }
@@ -116,7 +123,9 @@ impl Facts {
     }
 
     /// Each fact that holds, in words.
-    pub fn words(self) -> Vec<&'static str> {
+    pub fn words(self, ty: Ty) -> Vec<&'static str> {
+        let [hermitian, unitary] =
+            if ty.is_complex() { ["Hermitian", "unitary"] } else { ["symmetric", "orthogonal"] };
         let negated = Facts { entries: -self.entries, spectrum: -self.spectrum, ..self };
         let scales: [&[(bool, &str)]; 4] = [
             &[
@@ -124,10 +133,10 @@ impl Facts {
                 (self.is_semidefinite(), "positive semidefinite"),
                 (negated.is_definite(), "negative definite"),
                 (negated.is_semidefinite(), "negative semidefinite"),
-                (self.symmetric, "symmetric"),
+                (self.hermitian, hermitian),
             ],
             &[(self.dominant, "diagonally dominant")],
-            &[(self.permutation, "a permutation"), (self.orthogonal, "orthogonal")],
+            &[(self.permutation, "a permutation"), (self.orthogonal, unitary)],
             &[
                 (self.entries.within(Signs::POSITIVE), "positive"),
                 (self.entries.within(Signs::NONNEGATIVE), "nonnegative"),

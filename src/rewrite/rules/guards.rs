@@ -19,7 +19,11 @@ const fn bound(holds: fn(&[&Known]) -> bool) -> Guard {
     Guard { words: None, holds }
 }
 
-pub const SYMMETRIC: Guard = fact("is symmetric", |x| x[0].facts.is_symmetric());
+pub const SYMMETRIC: Guard = fact("is symmetric", |x| x[0].is_symmetric());
+pub const HERMITIAN: Guard =
+    fact("is Hermitian", |x| x[0].facts.is_hermitian() && x[0].ty.core.ty.is_complex());
+/// Its transpose is its adjoint, and its square is not negative.
+pub const REAL: Guard = bound(|x| x[0].ty.core.ty.is_real());
 pub const SEMIDEFINITE: Guard =
     fact("is positive definite or semidefinite", |x| x[0].facts.is_semidefinite());
 pub const DOMINANT: Guard = fact("is diagonally dominant", |x| x[0].facts.is_dominant());

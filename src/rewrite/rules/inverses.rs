@@ -79,6 +79,7 @@ fn special_solve(graph: &mut Graph, x: &[Id], transposed: bool) -> Id {
 }
 
 fn halves(graph: &mut Graph, x: &[Id]) -> Option<Id> {
+    graph[x[0]].data.ty.core.ty.is_real().then_some(())?;
     let method = Some(best_method(graph, x[0])).filter(|method| *method == Method::Cholesky)?;
     let factor = graph.op(Op::Factor(method), &x[..1]);
     let l = graph.op(Op::Part(method, 0), &[factor]);
@@ -103,7 +104,7 @@ fn explicit(graph: &mut Graph, node: &Node) -> Option<Id> {
 fn is_finite(graph: &mut Graph, x: Id) -> Id {
     let magnitudes = graph.op(Op::Unary(Unary::Abs), &[x]);
     let largest = graph.op(Op::Reduce(Binary::Max), &[magnitudes]);
-    let infinity = graph.op(Op::fill(f64::INFINITY, graph[x].data.ty.core.ty, 1, 1), &[]);
+    let infinity = graph.op(Op::fill(f64::INFINITY, graph[x].data.ty.core.ty.real(), 1, 1), &[]);
     graph.op(Op::Binary(Binary::Lt), &[largest, infinity])
 }
 
@@ -141,13 +142,15 @@ fn of_product(graph: &mut Graph, x: &[Id]) -> Option<Id> {
     Some(graph.op(Op::Product, &inverses))
 }
 
-/// Qᵀ, which fails and is all NaN, as the inverse would be, if Q is not finite.
+/// Qᴴ, which fails and is all NaN, as the inverse would be, if Q is not finite.
 fn orthogonal(graph: &mut Graph, x: &[Id]) -> Option<Id> {
     let fine = is_finite(graph, x[0]);
     let [zero, failed] =
         [0, FailureKind::NotFinite.code()].map(|code| graph.op(Op::fill(code.into(), Ty::Status, 1, 1), &[]));
     let status = graph.op(Op::Select { whole: true }, &[fine, zero, failed]);
-    let transposed = graph.op(Op::Transpose, &x[..1]);
+    let is_complex = graph[x[0]].data.ty.core.ty.is_complex();
+    let conjugate = if is_complex { graph.op(Op::Unary(Unary::Conj), &x[..1]) } else { x[0] };
+    let transposed = graph.op(Op::Transpose, &[conjugate]);
     let checked = or_nan(graph, fine, transposed);
     Some(graph.op(Op::Fail, &[checked, status]))
 }

@@ -1,7 +1,7 @@
 //! Products. Scales, transposes and sums need no rule to join one gemm or gemv: lowering fuses them.
 
 use super::guards::{
-    CONFORMING, ENTRIES, IDENTITY, MATRIX, NO_SCALE, PLAIN, SCALAR, SHORT, SYMMETRIC, UPDATING,
+    CONFORMING, ENTRIES, HERMITIAN, IDENTITY, MATRIX, NO_SCALE, PLAIN, SCALAR, SHORT, SYMMETRIC, UPDATING,
 };
 use super::{READING, Rule, rule};
 
@@ -15,6 +15,7 @@ pub fn rules() -> Vec<Rule> {
         rule("identity", "(@ ?I ?A)", "?A").when("?I", IDENTITY),
         rule("identity", "(@ ?A ?I)", "?A").when("?I", IDENTITY),
         rule("one-triangle", "(@ ?A ?B)", "(sym@ ?A ?B)").when("?_", SYMMETRIC).when("?_", MATRIX),
+        rule("one-triangle", "(@ ?A ?B)", "(sym@ ?A ?B)").when("?_", HERMITIAN).when("?_", MATRIX),
         // All exact. A sign may leave a chain, and a scale may turn with its matrix, where the lemmas look for it.
         rule("sign", "(@ (neg ?A) ?B)", "(neg (@ ?A ?B))"),
         rule("sign", "(@ ?A (neg ?B))", "(neg (@ ?A ?B))"),

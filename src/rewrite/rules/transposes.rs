@@ -3,8 +3,8 @@
 use egg::Id;
 use smallvec::SmallVec;
 
-use super::guards::{SYMMETRIC, UNPIVOTED};
-use super::{Rule, procedure, rule};
+use super::guards::{HERMITIAN, SYMMETRIC, UNPIVOTED};
+use super::{READING, Rule, procedure, rule};
 use crate::graph::Op;
 use crate::rewrite::analysis::{Build, Graph};
 use crate::rewrite::language::Node;
@@ -17,6 +17,10 @@ pub fn rules() -> Vec<Rule> {
         // rule about a left factor serves for a right one.
         rule("transpose-product", "(@ ?A ?B)", "(t (@ (t ?B) (t ?A)))"),
         rule("transpose-inverse", "(inv (t ?A))", "(t (inv ?A))").when("?A", UNPIVOTED),
+        // An adjoint has one spelling, which the lemmas look for.
+        rule(READING, "(conj (t ?A))", "(t (conj ?A))"),
+        rule("conjugate-twice", "(conj (conj ?A))", "?A"),
+        rule("hermitian-adjoint", "(t (conj ?A))", "?A").when("?A", HERMITIAN),
         procedure("transpose-determinant", "det(A') = det(A)", determinant),
         procedure("transpose-elementwise", "f(A, B)' = f(A', B')", elementwise),
     ]
@@ -36,7 +40,7 @@ fn determinant(graph: &mut Graph, node: &Node) -> Option<Id> {
 
 /// Finds the other side only if it is there already, since a long sum would otherwise be mirrored term by term.
 fn elementwise(graph: &mut Graph, node: &Node) -> Option<Id> {
-    let transposed = |id: &Id| match graph[*id].data.facts.is_symmetric() {
+    let transposed = |id: &Id| match graph[*id].data.is_symmetric() {
         true => Some(*id),
         false => graph.lookup(Node::new(Op::Transpose, &[*id])),
     };

@@ -23,7 +23,7 @@ fn factor_diagonal(a: Core) -> Pass {
     let mut draft = Draft::new("cholesky_diagonal", &["Cholesky of one panel's diagonal block."], a, WIDTH);
     let l = draft.window(L, a, true);
     let verdict = draft.window(VERDICT, Core::dense(Ty::Status, 1, 1), true);
-    let inverses = draft.window(INVERSES, Core::dense(a.ty, a.rows, 1), true);
+    let inverses = draft.window(INVERSES, Core::dense(a.ty.real(), a.rows, 1), true);
     let order = draft.width("order", a.rows);
     let (b, first) = (&mut draft.b, draft.first);
 
@@ -35,7 +35,7 @@ fn factor_diagonal(a: Core) -> Pass {
         b.when([before(i, &order), i - j], |b| b.assign(entry, l.at(first + i, first + j)));
         entry.get()
     });
-    let own_inverses = b.local("inverses", a.ty, WIDTH, 1);
+    let own_inverses = b.local("inverses", a.ty.real(), WIDTH, 1);
     let own = cholesky::factor(b, &Schedule::plain(), block, own_inverses);
 
     b.comment("Store the block. The first bad pivot of all the panels gives the verdict");
@@ -59,12 +59,13 @@ fn solve_below(a: Core) -> Pass {
     let header = ["The rows below a panel's diagonal block: L21 = A21 * inv(L11)'."];
     let mut draft = Draft::new("cholesky_solve_below", &header, a, STRIP).shared();
     let l = draft.window(L, a, true);
-    let inverses = draft.window(INVERSES, Core::dense(a.ty, a.rows, 1), false);
+    let inverses = draft.window(INVERSES, Core::dense(a.ty.real(), a.rows, 1), false);
     let (b, first) = (&mut draft.b, draft.first);
     let top = b.name("top", PART * STRIP + first + WIDTH, a.rows);
 
-    let (block, own_inverses) = (b.local("block", a.ty, WIDTH, WIDTH), b.local("inverses", a.ty, WIDTH, 1));
-    fill_or_zero(b, block, |i, j| [before(j, i)], &|_, i, j| l.at(first + i, first + j));
+    let (block, own_inverses) =
+        (b.local("block", a.ty, WIDTH, WIDTH), b.local("inverses", a.ty.real(), WIDTH, 1));
+    fill_or_zero(b, block, |i, j| [before(j, i)], &|_, i, j| l.at(first + i, first + j).conj());
     b.parallel("i", 0..WIDTH, |b, i| b.store(own_inverses, i, 0, inverses.at(first + i, 0)));
     b.comment("Rows reach their threads through shared memory, so that a warp loads adjacent entries");
     let (relay, x) = (b.local("relay", a.ty, STRIP, WIDTH), b.dealt("x", a.ty, STRIP, WIDTH));
@@ -102,7 +103,7 @@ fn update(a: Core) -> Pass {
             or_zero(b, a.ty, in_triangle(&i, &j), |_| l.at(&i, &j))
         });
         let below = |_: &mut Builder, i: &Index, k: &Index| l.at(i, first + k);
-        sums.fold(b, &block, Binary::Sub, WIDTH, [&below, &|b, k, j| below(b, j, k)]);
+        sums.fold(b, &block, Binary::Sub, WIDTH, [&below, &|b, k, j| below(b, j, k).conj()]);
         sums.each(b, |b, i, j, sum| {
             let (i, j) = block.place(i, j);
             b.when(in_triangle(&i, &j), |b| b.store(l, &i, &j, sum.clone()));

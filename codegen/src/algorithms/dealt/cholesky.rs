@@ -1,4 +1,4 @@
-//! Right-looking Cholesky, by way of A = L·D·Lᵀ.
+//! Right-looking Cholesky, by way of A = L·D·Lᴴ.
 //!
 //! Each step waits for one reciprocal and no square root. The workers take all the roots at once at the end, and scale
 //! the columns by them.
@@ -13,8 +13,10 @@ use crate::ir::{Builder, Counter, Index};
 pub(in crate::algorithms) fn factor(b: &mut Builder, schedule: &Schedule, l: Array, inverses: Array) -> Var {
     let (n, ty, from) = (l.rows, l.ty, b.vacate(l));
     let work = b.dealt("work", ty, n, n);
-    let [multipliers, finished, roots] = ["l", "finished", "root"].map(|name| b.dealt(name, ty, n, 1));
-    let [column, diagonal, scales] = ["column", "diagonal", "scales"].map(|name| b.published(name, ty, 1, n));
+    let [multipliers, finished, roots] =
+        [("l", ty), ("finished", ty), ("root", ty.real())].map(|(name, ty)| b.dealt(name, ty, n, 1));
+    let [column, diagonal, scales] = [("column", ty), ("diagonal", ty.real()), ("scales", ty.real())]
+        .map(|(name, ty)| b.published(name, ty, 1, n));
     // Each layer of rows has one for each worker. A layer that lies wholly above the diagonal is left out, and the rest compute entries
     // there that nothing reads.
     let rows = |j: &Index| (j / schedule.lanes * schedule.lanes, n.into());
@@ -22,8 +24,8 @@ pub(in crate::algorithms) fn factor(b: &mut Builder, schedule: &Schedule, l: Arr
     b.push(Stmt::Copy { to: work, from });
     Step::each(b, n, schedule.panel, |b, step| {
         let Step { first, width, k } = step;
-        b.parallel("i", rows(first), |b, i| b.store(column, 0, i, work.at(i, first)));
-        let pivot = b.var("pivot", column.at(0, k));
+        b.parallel("i", rows(first), |b, i| b.store(column, 0, i, work.at(i, first).conj()));
+        let pivot = b.var("pivot", column.at(0, k).re());
         b.store(diagonal, 0, k, pivot);
         let divisor = Divisor::normalised(b, pivot.get());
         b.parallel("i", rows(first), |b, i| {

@@ -46,7 +46,9 @@ impl Elimination {
     /// Finds the pivot's row and publishes it. Gives the rank that it had, and the pivot.
     pub fn choose(&self, b: &mut Builder, Step { first, k, .. }: &Step) -> (Var, Var) {
         let Elimination { a, ranks, pivot_row, .. } = *self;
-        let p = b.pivot_rank((ranks, &self.rows), k.clone(), |i| a.at(i, first));
+        let p = b.pivot_rank((ranks, &self.rows), k.clone(), |i| {
+            if a.ty.is_real() { a.at(i, first) } else { a.at(i, first).abs() }
+        });
         b.parallel("i", (0, &self.rows), |b, i| {
             let unless_chosen = ranks.at(i, 0).equals(Expr::index(k)).select(p.get(), ranks.at(i, 0));
             b.store(ranks, i, 0, ranks.at(i, 0).equals(p).select(Expr::index(k), unless_chosen));
@@ -114,7 +116,8 @@ pub(in crate::algorithms) fn solve(b: &mut Builder, schedule: &Schedule, a: Arra
     // Rows go on taking updates once they are solved, since nothing reads them again.
     b.comment("Back substitution");
     let rests = b.published("rests", a.ty, n, x.cols);
-    let unknown = |k: &Index, c: Counter| rests.at(k, c) * divisors.at(0, k * 2) * divisors.at(0, k * 2 + 1);
+    let unknown =
+        |k: &Index, c: Counter| rests.at(k, c) * divisors.at(0, k * 2).re() * divisors.at(0, k * 2 + 1);
     let width = if n * x.cols <= SHORT_SUBSTITUTION { 1 } else { schedule.panel };
     Step::each(b, n, width, |b, Step { first, width, k }| {
         let from_end = |index: &Index| Index::from(n) - 1 - index;

@@ -14,6 +14,7 @@ pub(super) fn stored(ty: Ty) -> (&'static str, &'static str) {
         Ty::F64 => ("double", "f64"),
         Ty::Int => ("int", "i32"),
         Ty::Bool | Ty::Status => ("unsigned char", "u8"),
+        Ty::C32 | Ty::C64 => unreachable!("complex numbers have become pairs"),
     }
 }
 
@@ -266,7 +267,7 @@ impl Printer<'_> {
         match ty.ty {
             Ty::Bool => format!("(({}){{0}} - (int){x})", self.ty(ty)),
             Ty::Int | Ty::Status => format!("((int){x} - ({}){{0}})", self.ty(ty)),
-            Ty::F32 | Ty::F64 => format!("({x} - ({}){{0}})", self.ty(ty)),
+            _ => format!("({x} - ({}){{0}})", self.ty(ty)),
         }
     }
 }

@@ -140,7 +140,7 @@ impl Printer<'_> {
             Ty::Bool => (value != 0.0).to_string(),
             _ if value.is_finite() => number(ty, value),
             Ty::Int | Ty::Status => format!("{sign}{}", i32::MAX),
-            Ty::F32 | Ty::F64 => {
+            _ => {
                 let (name, bits) = match (value.is_nan(), ty) {
                     (true, Ty::F32) => ("NAN_F32", "__int_as_float(0x7fc00000)"),
                     (true, _) => ("NAN_F64", "__longlong_as_double(0x7ff8000000000000)"),

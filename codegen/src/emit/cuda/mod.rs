@@ -48,6 +48,7 @@ fn held(ty: Ty) -> &'static str {
         Ty::F64 => "double",
         Ty::Bool => "bool",
         Ty::Int | Ty::Status => "int",
+        Ty::C32 | Ty::C64 => unreachable!("complex numbers have become pairs"),
     }
 }
 
