@@ -18,6 +18,8 @@ struct Grower<T> {
     n: usize,
     /// The matrices that have been solved with, to be solved with again.
     systems: Vec<Matrix<T>>,
+    /// Those of them that are proved semidefinite, and so take Cholesky once they are rewritten.
+    grams: Vec<Matrix<T>>,
 }
 
 impl<T: Real> Grower<T> {
@@ -58,7 +60,11 @@ impl<T: Real> Grower<T> {
         let a = match self.rng.usize(..11) {
             0 => self.diagonal().dot(&a),
             1 => a.dot(&self.diagonal()),
-            2 => a.t().dot(&a) + self.diagonal().abs(),
+            2 => {
+                let gram = a.t().dot(&a) + self.diagonal().abs();
+                self.grams.push(gram.clone());
+                gram
+            }
             3 => a.dot(&self.input(self.n, self.n)),
             4 => {
                 let l = a.assume(Structure::Lower);
@@ -93,13 +99,27 @@ impl<T: Real> Grower<T> {
     }
 }
 
-/// Each output's values, and the systems in which it failed.
-fn run<T: Real>(seed: u64, device: &Device) -> [(ArrayD<f64>, Vec<usize>); 2] {
+/// The two outputs of a program, and its Gram matrices.
+fn grow<T: Real>(seed: u64) -> ([Matrix<T>; 2], Vec<Matrix<T>>) {
     let mut rng = Rng::with_seed(seed);
     let n = [2, 3, 4, 6][rng.usize(..4)];
     let columns = [(); 2].map(|()| [1, 1, 2, n][rng.usize(..4)]);
-    let mut grower = Grower::<T> { rng, n, systems: Vec::new() };
-    let [a, b] = columns.map(|cols| grower.any(cols, 2));
+    let mut grower = Grower::<T> { rng, n, systems: Vec::new(), grams: Vec::new() };
+    (columns.map(|cols| grower.any(cols, 2)), grower.grams)
+}
+
+/// Whether LU, in `f32`, gets not one digit of the inverse of some Gram matrix. Cholesky may report that.
+fn has_singular_gram(seed: u64) -> bool {
+    let device = internals::interpreter().with_rewriting(false);
+    grow::<f32>(seed).1.iter().zip(grow::<f64>(seed).1).any(|(single, double)| {
+        let ((found, exact), _) = device.eval_partial((&single.inv().cast::<f64>(), &double.inv())).unwrap();
+        largest_shaken(&(found - &exact)) > 0.5 * largest_shaken(&exact)
+    })
+}
+
+/// Each output's values, and the systems in which it failed.
+fn run<T: Real>(seed: u64, device: &Device) -> [(ArrayD<f64>, Vec<usize>); 2] {
+    let ([a, b], _) = grow::<T>(seed);
     let (values, status) = device.eval_partial((&a, &b)).unwrap();
     let failed = |output| status.failures().filter(|f| f.output() == output).map(|f| f.index()[0]).collect();
     [(values.0, 0), (values.1, 1)].map(|(x, output)| (x.mapv(|x| x.to_f64().unwrap()), failed(output)))
@@ -125,6 +145,10 @@ fn check(seed: u64, device: &Device) -> Result<[usize; 2], String> {
             continue;
         }
         if failed_on != failed_off {
+            // A larger term of a sum can hide such a problem from the test above.
+            if failed_off.iter().all(|system| failed_on.contains(system)) && has_singular_gram(seed) {
+                continue;
+            }
             return Err(format!("seed {seed}, output {output}: {failed_on:?} fail, not {failed_off:?}"));
         }
         if error_on > FACTOR * error_off.max(f64::from(f32::EPSILON) * size) {
@@ -151,6 +175,12 @@ fn rewriting_keeps_accuracy_and_failures() {
     let [compared, failed] = check_all(0..60, &internals::interpreter());
     assert!(compared > 90 && failed > 10, "{compared} outputs were compared, and {failed} had a failure");
     check_all(0..3, &Device::cpu());
+}
+
+#[test]
+fn a_gram_matrix_that_is_singular_to_working_precision_may_fail() {
+    assert!(has_singular_gram(8914) && check(8914, &internals::interpreter()).is_ok());
+    assert!((0..60).filter(|seed| has_singular_gram(*seed)).count() < 6);
 }
 
 #[test]

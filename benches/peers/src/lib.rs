@@ -29,6 +29,7 @@ macro_rules! fixed {
 }
 
 mod cholesky;
+pub mod complex;
 pub mod estimate;
 pub mod solve;
 pub mod spectral;

@@ -29,7 +29,7 @@ fn eliminate<T: RealField + Copy, const N: usize>(a: &[T], b: &[T], x: &mut [T])
 }
 
 /// faer on the transpose, which is column-major as it lies.
-fn faer<T: Number>(n: usize, par: Par) -> Peer<T> {
+pub(crate) fn faer<T: faer::traits::ComplexField + Copy + 'static>(n: usize, par: Par) -> Peer<T> {
     let workspace = move || {
         let scratch = factor::lu_in_place_scratch::<usize, T>(n, n, par, Default::default());
         let scratch = scratch.or(solve::solve_transpose_in_place_scratch::<usize, T>(n, 1, par));

@@ -3,6 +3,7 @@
 //! To add one, write a function that gives its [`Contest`], and list it in [`programs`].
 
 mod application;
+mod complex;
 mod elementary;
 mod elements;
 mod grids;
@@ -95,6 +96,17 @@ pub fn programs() -> Vec<Program> {
     add("stiffness of 20,000 hexahedra", Speedup(2.0), Some(2), Box::new(elements::hexahedra));
     add("20 steps of CG on 196,608 tetrahedra", Speedup(1.2), None, Box::new(elements::tetrahedra));
     add("one 256×256 matrix times 10,000 vectors", Speedup(0.9), None, Box::new(indexed::shared_matrix));
+    add(
+        "complex MMSE detection, 100,000 channels of 16×4",
+        Speedup(3.0),
+        Some(2),
+        Box::new(complex::detection),
+    );
+    add("complex solves, n = 4", Speedup(3.0), Some(1), Box::new(complex::solves::<4>));
+    add("complex solves, n = 8", Speedup(3.0), Some(1), Box::new(complex::solves::<8>));
+    add("complex solves, n = 16", Speedup(3.0), Some(1), Box::new(complex::solves::<16>));
+    add("eigenvalues of real 4×4 matrices", Speedup(2.0), None, Box::new(complex::eigenvalues::<4>));
+    add("eigenvalues of real 12×12 matrices", Speedup(2.0), None, Box::new(complex::eigenvalues::<12>));
     add("20,000 bounded fits of a spot on 7×7 pixels", Speedup(4.0), Some(2), Box::new(spots::contest));
     add("HIRES by a Rosenbrock method, 2000 systems", Speedup(3.0), Some(2), Box::new(hires::contest));
     all

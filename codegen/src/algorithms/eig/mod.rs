@@ -33,6 +33,8 @@ pub(super) fn decompose(b: &mut Builder, a: Matrix, w: Array, vt: Option<Array>)
         // it, and its neighbours only repeat themselves.
         Some(vt) => {
             let (h, again) = (Matrix::local(b, "work", a.core), b.var("again", Expr::literal(Ty::Bool, 1.0)));
+            // A team that has no system takes no attempt, and still reads these.
+            [w, vt].into_iter().for_each(|result| b.fill(result, |_, _, _| Expr::literal(w.ty, 0.0)));
             b.repeat("attempt", 0..2, again, |b, _| {
                 b.push(Stmt::Copy { to: h.array, from: a.array });
                 attempt(b, h, (w, Some(vt)), balances, status);
