@@ -66,10 +66,10 @@ def faults() -> Iterator[str]:
     yield from (
         f"README.md: {fault}" for fault in link_faults(ROOT / "README.md", re.findall(r"\]\((.*?)\)", readme))
     )
-    program = " ".join((ROOT / "examples/first.rs").read_text().split())
+    program = " ".join((ROOT / "tests/book/manual.rs").read_text().split())
     for code in re.findall(r"```rust\n(.*?)```", readme, re.DOTALL):
         if " ".join(code.split()) not in program:
-            yield "README.md: its listing is not part of examples/first.rs"
+            yield "README.md: its listing is not part of tests/book/manual.rs"
 
 
 if __name__ == "__main__":

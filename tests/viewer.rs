@@ -147,7 +147,7 @@ fn a_krylov_solver_shows_its_loops_and_the_cost_of_a_step() {
     // Two products with A a step, of 32 Mflop each.
     assert!(text.contains("at most 40000 steps; 64.") && !text.contains("Tflop"), "{text}");
     assert_eq!(dot.matches("subgraph cluster_loop").count(), 2);
-    for state in ["active", "x", "d", "r", "p", "rho"] {
+    for state in ["active", "step", "x", "d", "r", "p", "rho"] {
         assert!(
             dot.lines().any(|line| line.contains(&format!("\"{state}\\n")) && line.contains("lavender")),
             "{state}: {dot}"

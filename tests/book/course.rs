@@ -8,6 +8,7 @@ use fusemat::{Algorithm, Device, Matrix, Outputs, Plan, Result, Scalar, Structur
 
 use crate::Page;
 
+// ANCHOR: helpers
 /// Seeded numbers between 0 and 1.
 fn random(shape: &[usize]) -> ArrayD<f32> {
     let mut rng = fastrand::Rng::with_seed(1);
@@ -21,6 +22,7 @@ fn vector(name: &str, shape: &[usize]) -> Vector<f32> {
 fn matrix(name: &str, shape: &[usize]) -> Matrix<f32> {
     Matrix::new(random(shape)).named(name)
 }
+// ANCHOR_END: helpers
 
 /// The source of a plan's first kernel.
 fn cuda(plan: &Plan) -> &str {
@@ -129,6 +131,7 @@ fn lesson_2_maps() -> Result<()> {
     page.show("plan", &plan);
     page.show("cuda", cuda(&plan));
     page.show("counts", table);
+    page.view(&gpu.with_fusion(false).plan(&length)?);
     page.check("maps")?;
     assert_eq!((sectors(before), sectors(after)), (9 * 512, 3 * 512));
 
@@ -156,6 +159,7 @@ fn lesson_3_reductions() -> Result<()> {
     page.show("plan", &plan);
     page.show("cuda", cuda(&plan));
     page.show("counts", table);
+    page.view(&plan);
     page.check("reductions")?;
     assert_eq!([before, after].map(|counts| sectors(counts) / (1 << 14)), [11, 6]);
 
@@ -213,6 +217,7 @@ fn lesson_5_e_graphs() -> Result<()> {
     page.show("plan", &plan);
     page.show("cuda", cuda(&plan));
     page.show("counts", table);
+    page.view(&plan);
     page.check("egraphs")?;
     assert_eq!(sectors(before), sectors(after));
     assert!(2 * plan.flops() < gpu.with_rewriting(false).plan(&x)?.flops());
@@ -234,9 +239,11 @@ fn lesson_6_mappings() -> Result<()> {
     for n in [4, 16, 72] {
         let plan = gpu.plan(&solve(n))?;
         table.add(&format!("n = {n}, {}", mapping(&plan)), &gpu, &solve(n))?;
-        page.show(&format!("cuda_{n}"), cuda(&plan));
     }
     // ANCHOR_END: mappings
+    for n in [4, 16, 72] {
+        page.show(&format!("cuda_{n}"), cuda(&gpu.plan(&solve(n))?));
+    }
     page.show("plan", gpu.plan(&solve(16))?);
     page.show("counts", table);
     page.check("mappings")?;
@@ -253,8 +260,8 @@ fn lesson_6_mappings() -> Result<()> {
         }
         Ok(n)
     }
-    assert_eq!(last_for_one_thread::<f64>(&gpu)?, 8);
-    assert_eq!(last_for_one_thread::<f32>(&gpu)?, 11); // half the registers an entry: about 8·√2
+    assert_eq!(last_for_one_thread::<f64>(&gpu)?, 8); // 2·(64 + 8) = 144 registers, and order 9 takes 180
+    assert_eq!(last_for_one_thread::<f32>(&gpu)?, 11); // 121 + 11 = 132, and order 12 takes 156
     // ANCHOR_END: mappings_solution
     Ok(())
 }
@@ -319,6 +326,7 @@ fn lesson_8_when_fusion_hurts() -> Result<()> {
     page.show("plan", &plan);
     page.show("cuda", plan.kernels()[1].source());
     page.show("counts", table);
+    page.view(&plan);
     page.check("hurts")?;
     assert_eq!((split.launches, fused.launches), (2, 1));
     assert!(plan.flops() < gpu.plan(&copies.solve(&b))?.flops() / 2);

@@ -5,6 +5,31 @@ use fusemat::{Device, FailureKind, Matrix, Result, Scalar, Vector};
 
 use crate::Page;
 
+/// The README's listing is this one, and the lines of its plan are printed in that order. "…" stands for any text.
+#[test]
+fn readme() -> Result<()> {
+    let matrices = Array::from_shape_fn((1000, 4, 4), |(_, i, j)| if i == j { 2.0 } else { 0.0 });
+    let sides = Array2::<f64>::ones((1000, 4));
+    let device = Device::cpu();
+
+    let a = Matrix::new(matrices).named("A"); // ndarray [1000, 4, 4]
+    let b = Vector::new(sides).named("b"); // ndarray [1000, 4]
+    let x = a.inv().dot(&b).named("x"); // as on paper; nothing runs yet
+    let plan = device.plan(&x)?; // printed below, in short
+    let x = device.eval(&x)?; // ndarray [1000, 4]
+
+    assert!(x.iter().all(|x| *x == 0.5));
+    let (_, shown) =
+        include_str!("../../README.md").split_once("```text\n").expect("the README shows a plan");
+    let plan = plan.to_string();
+    println!("{plan}");
+    let mut rest = plan.as_str();
+    for piece in shown.lines().take_while(|line| *line != "```").flat_map(|line| line.split('…')) {
+        (_, rest) = rest.split_once(piece).unwrap_or_else(|| panic!("no {piece:?} in its place in:\n{plan}"));
+    }
+    Ok(())
+}
+
 #[test]
 fn shapes() -> Result<()> {
     // ANCHOR: core
@@ -74,6 +99,23 @@ fn speed() -> Result<()> {
     // ANCHOR_END: steady
     assert!(output.iter().all(|x| (x - 5.0).abs() < 1e-14));
     Ok(())
+}
+
+#[test]
+fn a_loop_in_the_viewer() -> Result<()> {
+    // ANCHOR: viewer
+    let a = Matrix::<f32>::placeholder(&[4096, 4096]).named("A");
+    let start = Vector::placeholder(&[4096]).named("start");
+    let v = fusemat::repeat(50, start, |_, v| {
+        let w = a.dot(v).named("w");
+        (&w / w.dot(&w).sqrt()).named("v")
+    });
+    let plan = Device::simulator().plan(&v)?;
+    // ANCHOR_END: viewer
+    let mut page = Page::default();
+    page.show("loops", plan.to_string().split("\n\n").find(|part| part.starts_with("Loops")).unwrap());
+    page.view(&plan);
+    page.check("loop")
 }
 
 // ANCHOR: snapshot

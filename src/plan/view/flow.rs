@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::diagram::{DRAWN, Diagram, Frame, Node, Role};
 use crate::fuse::BufferId;
-use crate::graph::{Id, Loop, Op, Program, Ty};
+use crate::graph::{Binary, Id, Loop, Op, Program, Ty};
 use crate::plan::{Kernel, Plan};
 
 /// Who makes a buffer and who reads it, as nodes of the diagram.
@@ -152,10 +152,19 @@ fn state_name(program: &Program, at: Id, index: usize) -> String {
         _ => id,
     };
     let candidates = [roles.next[index], roles.initial[index]].into_iter().flat_map(|id| [id, under(id)]);
+    let is_number = |id: Id, value: f64| matches!(program[under(id)].op, Op::Fill { bits, .. } if bits == value.to_bits());
+    let is_itself =
+        |id: Id| matches!(program[id].op, Op::State { id, index: k, .. } if (id, k) == (own.id, index));
+    let next = &program[under(roles.next[index])];
+    let counts_steps = is_number(roles.initial[index], 0.0)
+        && next.op == Op::Binary(Binary::Add)
+        && is_itself(next.operands[0])
+        && is_number(next.operands[1], 1.0);
     match candidates.filter_map(|id| program[id].label.as_deref()).next() {
         _ if own.exits() && index == Loop::MASK => "active".into(),
         _ if program[roles.next[index]].ty.core.ty == Ty::Status => format!("status {index}"),
         Some(label) => label.escape_debug().to_string(),
+        None if counts_steps => "step".into(),
         None => format!("member {index}"),
     }
 }
