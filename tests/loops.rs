@@ -215,3 +215,30 @@ fn a_vec_keeps_its_length() {
         assert!(member.eval().unwrap_err().to_string().contains("changes the length of a `Vec`"));
     }
 }
+
+/// Without fusion the body is several launches, and the CPU passes over each tile whose systems have stopped.
+#[test]
+fn a_launched_loop_keeps_the_systems_that_it_passes_over() {
+    // Whole tiles stop at each of the first steps, beside a failed one and a few slow systems. The last tile is short.
+    let needed = |k: usize| if k % 97 == 5 { 20 + k % 3 } else { k / 32 % 5 };
+    let start = Scalar::new(Array::from_shape_fn(403, |k| needed(k) as f64));
+    let start = start.fail_where(
+        &Scalar::new(Array::from_shape_fn(403, |k| (224..256).contains(&k))),
+        FailureKind::Breakdown,
+    );
+    for most in [0, 1, 2, 3, 21, 30] {
+        let total = repeat(2, Scalar::from(0.0), |_, total| {
+            let first = (start.clone(), total.clone());
+            let ((_, total), steps) =
+                iterate(most, first, |(x, _)| x.le(0.0), |(x, total)| (x - 1.0, total + x));
+            total + steps * 1000.0
+        });
+        let (values, status) = Device::cpu().with_fusion(false).eval_partial(&total).unwrap();
+        assert!(status.failures().map(|failure| failure.index()[0]).eq(224..256));
+        for k in (0..224).chain(256..403) {
+            let taken = needed(k).min(most);
+            let expected = 2 * (1000 * taken + (0..taken).map(|step| needed(k) - step).sum::<usize>());
+            assert_eq!(values[k], expected as f64, "system {k} after at most {most} steps");
+        }
+    }
+}

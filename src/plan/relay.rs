@@ -2,10 +2,11 @@
 //!
 //! A smoother's second kernel reads the series that its first has left, and so does the adjoint of a loop. For a whole
 //! batch those fill main memory. For a few systems they stay in a cache, and the next few reuse their room.
+//! The step of an `iterate` is a relay for another reason: it can then pass over the systems that have stopped.
 
 use super::{Launch, Step};
-use crate::fuse::BufferId;
-use crate::graph::{Batching, Extent, Input, Op, Size, Strided, Type};
+use crate::fuse::{BufferId, Loop};
+use crate::graph::{Batching, Course, Extent, Input, Op, Size, Strided, Type};
 
 /// Consecutive launches over one batch, in which no system reads what the relay has written for another.
 pub struct Relay<'a> {
@@ -20,8 +21,24 @@ impl Relay<'_> {
     /// The relay that starts with the first of these steps, if that leaves a series for the next.
     pub fn at(steps: &[Step]) -> Option<Relay<'_>> {
         let Some(Step::Launch(first)) = steps.first() else { return None };
-        let group = &first.kernel.group;
-        group.program.has(|op| matches!(op, Op::Stacked { .. })).then_some(())?;
+        first.kernel.group.program.has(|op| matches!(op, Op::Stacked { .. })).then_some(())?;
+        Relay::longest(steps, &first.kernel.group.batch).filter(|relay| relay.launches.len() > 1)
+    }
+
+    /// The whole body of a loop in which systems stop, if it is a relay.
+    pub fn of_step(inner: &Loop<Step>) -> Option<Relay<'_>> {
+        let Some(Step::Launch(first)) = inner.body.first() else { return None };
+        (inner.course == Course::WhileActive && inner.stacked.is_empty()).then_some(())?;
+        Relay::longest(&inner.body, &first.kernel.group.batch)
+            .filter(|relay| relay.steps.len() == inner.body.len())
+    }
+
+    /// The systems of its batch.
+    pub fn systems(&self) -> Size {
+        Size::of(&self.launches[0].kernel.group.batch)
+    }
+
+    fn longest<'a>(steps: &'a [Step], batch: &[Extent]) -> Option<Relay<'a>> {
         let mut relay = Relay { steps: &[], launches: Vec::new(), handed: Vec::new() };
         let mut written: Vec<(BufferId, &[Size])> = Vec::new();
         for (position, step) in steps.iter().enumerate() {
@@ -29,8 +46,8 @@ impl Relay<'_> {
                 Step::Release(buffer) => {
                     relay.handed.extend(written.iter().map(|own| own.0).find(|own| own == buffer))
                 }
-                Step::Launch(launch) if reads_its_own(launch, &group.batch, &written) => {
-                    let Some(own) = writes(launch, &group.batch) else { break };
+                Step::Launch(launch) if reads_its_own(launch, batch, &written) => {
+                    let Some(own) = writes(launch, batch) else { break };
                     written.extend(own);
                     relay.launches.push(launch);
                 }
@@ -38,7 +55,7 @@ impl Relay<'_> {
             }
             relay.steps = &steps[..=position];
         }
-        (relay.launches.len() > 1).then_some(relay)
+        (!relay.launches.is_empty()).then_some(relay)
     }
 }
 

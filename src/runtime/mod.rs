@@ -66,10 +66,12 @@ pub struct Handed {
 
 /// Runs several kernels on a few systems at a time.
 pub trait Relayer {
+    /// Systems for which a given `mask` is false may be passed over. The calls may write it.
+    ///
     /// # Safety
     /// As for [`Backend::launch`] of each call in turn, but for the buffers that are `handed`. The calls must be those
-    /// of a relay.
-    unsafe fn relay(&self, calls: &[Call], handed: &[Handed]) -> Result<()>;
+    /// of a relay, and the mask the backend's, with the systems of their batch one after another.
+    unsafe fn relay(&self, calls: &[Call], handed: &[Handed], mask: Option<&dyn Data>) -> Result<()>;
 }
 
 /// Transfers that go on while a backend's kernels run. They wait only for the work before the last fence, and

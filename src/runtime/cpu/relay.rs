@@ -5,11 +5,12 @@ use rayon::prelude::*;
 
 use super::{Cpu, TASKS_PER_THREAD};
 use crate::Result;
+use crate::graph::Data;
 use crate::runtime::threads::with_workers;
 use crate::runtime::{Call, Handed, Relayer};
 
 impl Relayer for Cpu {
-    unsafe fn relay(&self, calls: &[Call], handed: &[Handed]) -> Result<()> {
+    unsafe fn relay(&self, calls: &[Call], handed: &[Handed], mask: Option<&dyn Data>) -> Result<()> {
         let toolchain = self.toolchain().expect("only compiled kernels are relayed");
         let natives: Vec<_> = calls
             .iter()
@@ -22,6 +23,16 @@ impl Relayer for Cpu {
             .unwrap_or(1);
         let systems = calls[0].sizes[SYSTEMS] as usize;
         let rounds = systems.div_ceil(few);
+        let mask = mask.map(|mask| (mask.address() as usize, mask.len() / systems));
+        let is_wanted = |first: &usize| {
+            mask.is_none_or(|(start, each)| {
+                let own = std::ptr::with_exposed_provenance::<u8>(start + first * each);
+                // SAFETY: these are the bytes of one round's systems, which only that round's task writes, and later.
+                unsafe { std::slice::from_raw_parts(own, few.min(systems - first) * each) }
+                    .iter()
+                    .any(|byte| *byte != 0)
+            })
+        };
 
         let task = |task: usize, tasks: usize| {
             let scratch =
@@ -31,7 +42,10 @@ impl Relayer for Cpu {
             let rooms: Vec<_> = rooms.collect::<Result<_>>()?;
             let addresses = |call: &Call| call.buffers.iter().map(|data| data.address() as usize).collect();
             let mut addresses: Vec<Vec<usize>> = calls.iter().map(addresses).collect();
-            for first in (rounds * task / tasks..rounds * (task + 1) / tasks).map(|round| round * few) {
+            for first in (rounds * task / tasks..rounds * (task + 1) / tasks)
+                .map(|round| round * few)
+                .filter(is_wanted)
+            {
                 // Kernels count from the first system of the batch, so they are told where that would lie.
                 for (Handed { bytes_a_system, places }, room) in handed.iter().zip(&rooms) {
                     let origin = room.start().expose_provenance().wrapping_sub(first * bytes_a_system);
