@@ -5,6 +5,7 @@
 //! or when its entries would otherwise be computed more than once.
 
 mod batch;
+mod blocks;
 mod elementwise;
 mod entry;
 mod indexed;
@@ -14,7 +15,6 @@ mod reductions;
 mod signature;
 mod split;
 mod store;
-mod tiles;
 mod whole;
 
 use fusemat_codegen::Schedule;
@@ -23,7 +23,7 @@ use fusemat_codegen::ir::team::{BufferDecl, Expr, Idle, Kernel};
 use fusemat_codegen::ir::{Counter, Index};
 use rustc_hash::FxHashMap;
 
-pub use tiles::Tiling;
+pub use blocks::Blocking;
 
 use crate::graph::{Batch, BatchClass, Extent, Id, LoopId, Op, Program, Scopes, Size, Strided, Ty};
 use crate::teams::Split;
@@ -120,7 +120,7 @@ struct Lowering<'a> {
     steps: FxHashMap<LoopId, Index>,
 }
 
-pub fn lower(group: &Group, tiling: Option<&Tiling>, schedule: &Schedule) -> Lowered {
+pub fn lower(group: &Group, blocking: Option<&Blocking>, schedule: &Schedule) -> Lowered {
     let (mut signature, mut b) = Signature::declare(group);
     let (program, picked) = (&group.program, indexed::tables(&mut signature, &mut b));
     let (scopes, values) = (program.scopes(), vec![Value::Formula; program.terms.len()]);
@@ -135,13 +135,13 @@ pub fn lower(group: &Group, tiling: Option<&Tiling>, schedule: &Schedule) -> Low
         steps: FxHashMap::default(),
     };
     let last = program.terms.len() - 1;
-    match (&program[last].op, tiling, group.split) {
+    match (&program[last].op, blocking, group.split) {
         (&Op::ReduceBatch { op, axis }, ..) => lowering.fold_batch(&mut b, last, (op, axis), None),
         (&Op::PartialBatch { op, axis, parts }, ..) => {
             lowering.fold_batch(&mut b, last, (op, axis), Some(parts))
         }
         (&Op::Scatter { op, len, parts }, ..) => lowering.scatter(&mut b, last, (op, len), parts),
-        (_, Some(tiling), _) => lowering.tile_products(&mut b, tiling),
+        (_, Some(blocking), _) => lowering.block_products(&mut b, blocking),
         (.., Some(split)) => lowering.split_systems(&mut b, split),
         (.., None) => lowering.scope(&mut b, None),
     }

@@ -10,7 +10,7 @@ use super::schedules::{self, Schedules};
 use super::{Generated, Launch, LibraryCall, Step, panels};
 use crate::fuse::{self, BufferId, Carried, Loop, Task};
 use crate::graph::{self, Id, Op, Size};
-use crate::lower::{Group, Idling, Tiling, lower};
+use crate::lower::{Blocking, Group, Idling, lower};
 
 pub(super) fn generate(
     tasks: Vec<Task>,
@@ -103,10 +103,10 @@ fn touched(task: &Task) -> (Vec<BufferId>, Vec<BufferId>) {
 fn kernel(group: &Arc<Group>, idling: Option<&Idling>, target: Target, schedules: &Schedules) -> Generated {
     let key = schedules::key(group);
     let asked = schedules.get(&key).cloned().unwrap_or_default();
-    let tiling = matches!(target, Target::Cuda { .. }).then(|| Tiling::of(group)).flatten();
+    let blocking = matches!(target, Target::Cuda { .. }).then(|| Blocking::of(group)).flatten();
     let mut sizes = Vec::new();
     let code = fusemat_codegen::generate(target, group.class(), &asked, |schedule| {
-        let mut lowered = lower(group, tiling.as_ref(), schedule);
+        let mut lowered = lower(group, blocking.as_ref(), schedule);
         idling.into_iter().for_each(|idling| lowered.idle(idling));
         sizes = lowered.sizes;
         lowered.kernel
@@ -118,7 +118,7 @@ fn kernel(group: &Arc<Group>, idling: Option<&Idling>, target: Target, schedules
             .fold(Size::new(program.flops(id).min(i64::MAX as u64) as i64), |flops, steps| flops * steps)
     };
     let flops = Size::sum((0..program.terms.len()).map(|id| of_term(id) * group.repeats()));
-    let rereads = tiling.map_or(Vec::new(), |tiling| tiling.rereads(group));
+    let rereads = blocking.map_or(Vec::new(), |blocking| blocking.rereads(group));
     let digest = Sha256::digest(&code.source).into();
     Generated { digest, key, code, sizes, group: group.clone(), flops, rereads, by_panel: None }
 }

@@ -68,17 +68,17 @@ fn solve_below(a: Core) -> Pass {
     fill_or_zero(b, block, |i, j| [before(j, i)], &|_, i, j| l.at(first + i, first + j).conj());
     b.parallel("i", 0..WIDTH, |b, i| b.store(own_inverses, i, 0, inverses.at(first + i, 0)));
     b.comment("Rows reach their threads through shared memory, so that a warp loads adjacent entries");
-    let (relay, x) = (b.local("relay", a.ty, STRIP, WIDTH), b.dealt("x", a.ty, STRIP, WIDTH));
-    fill_or_zero(b, relay, |i, _| [before(top + i, a.rows)], &|_, i, j| l.at(top + i, first + j));
+    let (transit, x) = (b.local("transit", a.ty, STRIP, WIDTH), b.dealt("x", a.ty, STRIP, WIDTH));
+    fill_or_zero(b, transit, |i, _| [before(top + i, a.rows)], &|_, i, j| l.at(top + i, first + j));
     b.comment("Forward substitution, with a thread a row");
     b.parallel("i", 0..STRIP, |b, i| {
-        b.sequence("j", 0..WIDTH, |b, j| b.store(x, i, j, relay.at(i, j)));
+        b.sequence("j", 0..WIDTH, |b, j| b.store(x, i, j, transit.at(i, j)));
         substitute(b, (x, i), block, Some(own_inverses));
-        b.sequence("j", 0..WIDTH, |b, j| b.store(relay, i, j, x.at(i, j)));
+        b.sequence("j", 0..WIDTH, |b, j| b.store(transit, i, j, x.at(i, j)));
     });
     b.parallel("i", 0..STRIP, |b, i| {
         b.parallel("j", 0..WIDTH, |b, j| {
-            b.when([before(top + i, a.rows)], |b| b.store(l, top + i, first + j, relay.at(i, j)))
+            b.when([before(top + i, a.rows)], |b| b.store(l, top + i, first + j, transit.at(i, j)))
         });
     });
 

@@ -45,7 +45,7 @@ fn factor_panel(a: Core) -> Pass {
     let rows = b.name("rows", Index::from(a.rows) - first, a.rows);
 
     let height = a.rows.next_multiple_of(STRIP).max(workers);
-    let (panel, relay) = (b.dealt("panel", a.ty, height, WIDTH), b.local("relay", a.ty, STRIP, WIDTH));
+    let (panel, transit) = (b.dealt("panel", a.ty, height, WIDTH), b.local("transit", a.ty, STRIP, WIDTH));
     let by_strips = |b: &mut Builder, body: &dyn Fn(&mut Builder, &Index)| {
         b.sequence("strip", 0..height / STRIP, |b, strip| {
             b.when([before(strip * STRIP, rows)], |b| body(b, &(strip * STRIP)))
@@ -55,9 +55,9 @@ fn factor_panel(a: Core) -> Pass {
     b.comment("Rows reach their threads through shared memory, so that a warp loads adjacent entries");
     by_strips(b, &|b, top| {
         let inside = |i: &Index, j: &Index| [before(top + i, rows), before(j, &cols)];
-        fill_or_zero(b, relay, inside, &|_, i, j| lu.at(first + top + i, first + j));
+        fill_or_zero(b, transit, inside, &|_, i, j| lu.at(first + top + i, first + j));
         b.parallel("i", (top, top + STRIP), |b, i| {
-            b.sequence("j", 0..WIDTH, |b, j| b.store(panel, i, j, relay.at(i - top, j)));
+            b.sequence("j", 0..WIDTH, |b, j| b.store(panel, i, j, transit.at(i - top, j)));
         });
     });
 
@@ -78,13 +78,13 @@ fn factor_panel(a: Core) -> Pass {
     by_strips(b, &|b, top| {
         elimination.each_row(b, |b, i, rank| {
             b.when([rank - top, before(rank, top + STRIP)], |b| {
-                b.sequence("j", 0..WIDTH, |b, j| b.store(relay, rank - top, j, panel.at(i, j)));
+                b.sequence("j", 0..WIDTH, |b, j| b.store(transit, rank - top, j, panel.at(i, j)));
             });
         });
         b.parallel("i", 0..STRIP, |b, i| {
             b.parallel("j", 0..WIDTH, |b, j| {
                 let inside = [before(top + i, rows), before(j, &cols)];
-                b.when(inside, |b| b.store(lu, first + top + i, first + j, relay.at(i, j)));
+                b.when(inside, |b| b.store(lu, first + top + i, first + j, transit.at(i, j)));
             });
         });
     });

@@ -13,9 +13,9 @@ use crate::schedule::gpu::{WARP, WIDEST_BYTES};
 
 /// Shared memory serves this many consecutive bytes at once, from its 32 banks.
 const BANK_BYTES: usize = 128;
-/// The shared memory that is reserved for mailboxes, or for the *relay* through which a tile is transposed on its way to
-/// scratch. The relay is the larger: a padded square of `f64`.
-const RELAY_BYTES: usize = WARP * (WARP + 1) * 8;
+/// The shared memory that is reserved for mailboxes, or for the *transit*, through which a tile is transposed on its
+/// way to scratch. The transit is the larger: a padded square of `f64`.
+const TRANSIT_BYTES: usize = WARP * (WARP + 1) * 8;
 
 /// How the copies of an array, one for each system of a tile, lie in one memory. All is in entries.
 #[derive(Clone, Copy)]
@@ -176,7 +176,7 @@ impl MemoryMap {
         let mut off_chip = Vec::new();
         let (shared, arrays_bytes) = loop {
             match pack(&on_chip, systems, &lives, WIDEST_BYTES) {
-                (_, bytes) if bytes > schedule.shared_bytes - RELAY_BYTES => {
+                (_, bytes) if bytes > schedule.shared_bytes - TRANSIT_BYTES => {
                     let array = on_chip.remove(0).array;
                     off_chip.push(match kernel.dealt.contains(&array) && schedule.lanes > 1 {
                         true => Padded::by_columns(array),
@@ -188,8 +188,8 @@ impl MemoryMap {
         };
         let (scratch, scratch_bytes) = pack(&off_chip, systems, &lives, BANK_BYTES);
 
-        let relays = off_chip.iter().any(|padded| padded.is_interleaved());
-        let shared_bytes = arrays_bytes + if relays { RELAY_BYTES } else { 0 };
+        let has_transit = off_chip.iter().any(|padded| padded.is_interleaved());
+        let shared_bytes = arrays_bytes + if has_transit { TRANSIT_BYTES } else { 0 };
 
         let placements = kernel.arrays.iter().map(|decl| {
             let (array, residence) = (decl.array, residences[decl.array.id]);

@@ -179,8 +179,8 @@ impl Translator<'_> {
     /// Scratch is interleaved and the window is not, so squares of 32 systems by 32 entries are transposed on the way.
     fn move_by_squares(&mut self, what: &Move) {
         let (cols, entries, lane) = (what.array.cols, what.array.entries(), self.ids.mover);
-        let (relay, square) =
-            (self.memory_map.spare(&mut self.out, "relay", what.array.ty, 0), self.out.counter("square"));
+        let (transit, square) =
+            (self.memory_map.spare(&mut self.out, "transit", what.array.ty, 0), self.out.counter("square"));
         let inside = |entry: &Index| Guard::all([Index::from(entries - 1) - entry]);
         let along_window = |t: &mut Self| {
             t.in_flight("s", WARP, |t, s| {
@@ -191,12 +191,12 @@ impl Translator<'_> {
                     inside(&entry),
                     Guard::all([&t.ids.count - 1 - s].into_iter().chain(what.has_row(&(&entry / cols)))),
                 ];
-                t.move_entries(what, global, (relay, s * (WARP + 1) + lane), 1, guards);
+                t.move_entries(what, global, (transit, s * (WARP + 1) + lane), 1, guards);
             });
         };
         let across_scratch = |t: &mut Self| {
             t.in_flight("e", WARP, |t, e| {
-                let ends = [(relay, lane * (WARP + 1) + e), (what.tile, (square + e) * WARP + lane)];
+                let ends = [(transit, lane * (WARP + 1) + e), (what.tile, (square + e) * WARP + lane)];
                 let [from, to] =
                     [usize::from(!what.loads), usize::from(what.loads)].map(|end| ends[end].clone());
                 t.branch(inside(&(square + e)), |t| t.out.store(to.0, to.1, t.out.load(from.0, from.1, 1)));

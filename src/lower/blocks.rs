@@ -1,6 +1,6 @@
-//! Large products on a GPU: each team takes a tile of the result, so that even one system fills the machine.
+//! Large products on a GPU: each team takes a block of the result, so that even one system fills the machine.
 //!
-//! Elementwise work before a product is done as its operands come on chip, and that after it before the tile leaves.
+//! Elementwise work before a product is done as its operands come on chip, and that after it before the block leaves.
 
 use fusemat_codegen::algorithms::Entries;
 use fusemat_codegen::algorithms::blocked::{ProductBlock, SIDE, Sums};
@@ -13,30 +13,30 @@ use crate::teams::Sharing;
 
 /// A product with fewer entries is left to one team, which can keep all of it on chip.
 const FEWEST_ENTRIES: usize = 4 * SIDE * SIDE;
-/// With a side shorter than this, most of a tile or a slice would be padding.
+/// With a side shorter than this, most of a block or a slice would be padding.
 const SHORTEST_SIDE: usize = 16;
 
-/// What a term is to a tiled kernel.
+/// What a term is to a kernel that works by blocks.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Role {
     /// Small work, which every team does first.
     Small,
     /// A formula for any entry, which needs no product.
     Formula,
-    /// A product, or elementwise work on one: a team has it for its own tile only.
-    Tiled,
+    /// A product, or elementwise work on one: a team has it for its own block only.
+    ByBlocks,
 }
 
 /// A group whose large results are all elementwise work on products of one shape.
-pub struct Tiling {
+pub struct Blocking {
     roles: Vec<Role>,
     result: Core,
     products: Vec<Id>,
 }
 
-impl Tiling {
-    /// The tiling of a group, if it has one that pays.
-    pub fn of(group: &Group) -> Option<Tiling> {
+impl Blocking {
+    /// The blocking of a group, if it has one that pays.
+    pub fn of(group: &Group) -> Option<Blocking> {
         let program = &group.program;
         let is_large = |id: &Id| {
             let (term, Core { rows, cols, .. }) = (&program[*id], program[*id].ty.core);
@@ -62,17 +62,17 @@ impl Tiling {
                 term.op.is_elementwise() || term.op.is_view() || matches!(term.op, Op::Block { .. });
             roles.push(match needs {
                 _ if matches!(term.op, Op::Loop { .. } | Op::State { .. }) => return None,
-                Role::Tiled => (keeps_entries(&term.op) && is_alike(id)).then_some(Role::Tiled)?,
-                _ if products.contains(&id) => is_alike(id).then_some(Role::Tiled)?,
+                Role::ByBlocks => (keeps_entries(&term.op) && is_alike(id)).then_some(Role::ByBlocks)?,
+                _ if products.contains(&id) => is_alike(id).then_some(Role::ByBlocks)?,
                 _ if term.operands.is_empty() || program.sharing(id) == Sharing::Redone => Role::Small,
                 _ => is_formula.then_some(Role::Formula)?,
             });
         }
         let fits = |id: &Id| is_alike(*id) || program.sharing(*id) == Sharing::Redone;
-        program.outputs.iter().all(fits).then_some(Tiling { roles, result, products })
+        program.outputs.iter().all(fits).then_some(Blocking { roles, result, products })
     }
 
-    /// The traffic beyond one reading of each input: every tile reads its rows of one operand, and columns of the other.
+    /// The traffic beyond one reading of each input: every block reads its rows of one operand, and columns of the other.
     pub fn rereads(&self, group: &Group) -> Vec<Size> {
         let (program, Core { rows, cols, .. }) = (&group.program, self.result);
         let mut reads = vec![0; program.terms.len()];
@@ -99,15 +99,19 @@ fn keeps_entries(op: &Op) -> bool {
 }
 
 impl Lowering<'_> {
-    pub(super) fn tile_products(&mut self, b: &mut Builder, Tiling { roles, result, products }: &Tiling) {
+    pub(super) fn block_products(
+        &mut self,
+        b: &mut Builder,
+        Blocking { roles, result, products }: &Blocking,
+    ) {
         let program = self.program;
         b.fix_team(ProductBlock::WORKERS);
         self.signature.share_systems(b, ProductBlock::count(result.rows, result.cols));
-        let tile = ProductBlock::of_team(b, 0.into(), result.rows, result.cols);
+        let block = ProductBlock::of_team(b, 0.into(), result.rows, result.cols);
         for id in (0..program.terms.len()).filter(|id| roles[*id] == Role::Small) {
             self.values[id] = self.define(b, id);
         }
-        let finished: Vec<Array> = products.iter().map(|id| self.product_tile(b, &tile, *id)).collect();
+        let finished: Vec<Array> = products.iter().map(|id| self.product_block(b, &block, *id)).collect();
 
         let mut large = Vec::new();
         for (position, &id) in program.outputs.iter().enumerate() {
@@ -117,14 +121,14 @@ impl Lowering<'_> {
                 _ => large.push((destination, id)),
             }
         }
-        b.comment("Finish the tile's entries, and store them");
+        b.comment("Finish the block's entries, and store them");
         b.parallel("i", 0..SIDE, |b, i| {
             b.parallel("j", 0..SIDE, |b, j| {
                 for (id, near) in products.iter().zip(&finished) {
                     self.values[*id] = Value::Scalar(near.at(i, j));
                 }
-                let (i, j) = tile.place(i, j);
-                b.when(tile.has(&i, &j), |b| {
+                let (i, j) = block.place(i, j);
+                b.when(block.has(&i, &j), |b| {
                     for (destination, id) in &large {
                         let value = self.entry_or_zero(b, *id, &i, &j);
                         destination.set(b, &i, &j, value);
@@ -134,14 +138,14 @@ impl Lowering<'_> {
         });
     }
 
-    /// Leaves the team's tile of a product in a local array, so that what follows is a loop and needs no unrolling.
-    fn product_tile(&self, b: &mut Builder, tile: &ProductBlock, id: Id) -> Array {
+    /// Leaves the team's block of a product in a local array, so that what follows is a loop and needs no unrolling.
+    fn product_block(&self, b: &mut Builder, block: &ProductBlock, id: Id) -> Array {
         let (operands, ty) = (&self.program[id].operands, self.program[id].ty.core.ty);
         let [left, right] = [0, 1]
             .map(|k| move |b: &mut Builder, i: &Index, j: &Index| self.entry_or_zero(b, operands[k], i, j));
         let sides: [Entries; 2] = [&left, &right];
         let sums = Sums::new(b, ty, &|_, _, _| Expr::literal(ty, 0.0));
-        sums.fold(b, tile, Binary::Add, self.program[operands[0]].ty.core.cols, sides);
+        sums.fold(b, block, Binary::Add, self.program[operands[0]].ty.core.cols, sides);
         let near = b.local("product", ty, SIDE, SIDE);
         sums.each(b, |b, i, j, sum| b.store(near, i, j, sum));
         near
