@@ -16,7 +16,7 @@ pub struct Case {
     pub evaluate: OnDevice<()>,
     /// Its inputs and outputs, where the plan should move no more.
     pub compulsory_bytes: Option<u64>,
-    /// Whether it reads through a sparse pattern, whose traffic is reported and not gated.
+    /// Whether it reads or writes through indices, whose traffic is reported and not gated.
     pub gathers: bool,
 }
 
@@ -283,4 +283,31 @@ fn smoother<T: Real>(n: usize) -> Case {
 
 pub fn series() -> Vec<Case> {
     vec![running_sum::<f64>(67), running_sum::<f32>(100), smoother::<f64>(4), smoother::<f32>(4)]
+}
+
+/// Kernels that gather, scatter, or loop over a short batch axis.
+pub fn indexed() -> Vec<Case> {
+    type T = f64;
+    let (x, centres) = (data::<T, 1>(35, 4096, 3, 1), data::<T, 1>(36, 8, 3, 1));
+    let offsets = x.insert_batch_axis(1) - &centres;
+    let labels = Vector::from_elements(&offsets.dot(&offsets)).argmin();
+    let (nearest, sums) = (&x - centres.take(&labels), x.scatter_add(&labels, 8));
+    let points = data::<T, 2>(37, 128 * 4, 3, 4).reshape_batch(&[128, 4]);
+    let quadrature = points.t().dot(&points).sum_batch_axis(1);
+    vec![
+        Case { gathers: true, ..case!("offset from the nearest centre", nearest) },
+        Case { gathers: true, ..case!("sums of clusters", sums) },
+        case!("quadrature", quadrature),
+    ]
+}
+
+pub fn complex() -> Vec<Case> {
+    fn solve<T: Real>(n: usize) -> Case {
+        let systems = batch(2 * n * n);
+        let a =
+            Matrix::from_parts(&tensor::<T, 2>(&needing_pivots(38, systems, n)), &data(39, systems, n, n));
+        let x = a.solve(&Vector::from_parts(&data::<T, 1>(40, systems, n, 1), &data(41, systems, n, 1)));
+        case!(format!("complex solve, n = {n}"), x).moving::<T>(2 * systems * (n * n + 2 * n))
+    }
+    family(solve::<f64>, &[4, 16], solve::<f32>, &[8])
 }

@@ -110,7 +110,7 @@ macro_rules! gate {
     )*};
 }
 gate!(solves, choleskys, large_factors, ridges, kalman_updates, several_live_matrices);
-gate!(spectral, tridiagonals, long_vectors, gemvs, gemms, sparse, series);
+gate!(spectral, tridiagonals, long_vectors, gemvs, gemms, sparse, series, indexed, complex);
 
 #[test]
 #[ignore = "on request: takes minutes, and needs NVRTC"]

@@ -29,6 +29,10 @@ impl Residence {
         let (lanes, by_rows) = (schedule.lanes, array.rows <= MOST_ROWS * schedule.lanes);
         let beside_factors = schedule.deals_rows() && kernel.factored.iter().any(|it| it.rows == array.rows);
         match schedule.mapping {
+            // With a thread per system, only the steps of a series are published.
+            Mapping::Thread if lanes == 1 && kernel.published.contains(&array) => {
+                Residence::Staging { rows_a_thread: array.rows }
+            }
             _ if kernel.is_global(array) || array.bytes() == 0 || kernel.published.contains(&array) => {
                 Residence::Dense
             }
