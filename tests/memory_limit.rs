@@ -56,6 +56,8 @@ fn ten_times_the_limit_gives_the_unchunked_answers_and_failures_everywhere() {
     let good = x.failed().select(Vector::zeros(2), &x);
     let centred = &x - good.sum_batch() / (4 * SYSTEMS) as f64;
     for (name, device) in devices().iter().filter(|(name, _)| *name != "interpreter") {
+        // Fused, these passes would take no memory on the CPU.
+        let device = device.with_fusion(*name != "cpu");
         let (expected, _) = device.eval_partial(&centred).unwrap();
         let start = device.stats().launches;
         let (got, status) = device.with_memory_limit(2 * LIMIT).eval_partial(&centred).unwrap();

@@ -77,12 +77,12 @@ macro_rules! step {
         let text = stringify!($tensor).to_string() $($(+ &format!(", {}: {:?}", stringify!($detail), $detail))*)?;
         let inputs: &[&$crate::plain::Plain] = &[$(&$name.plain),*];
         #[allow(unused_variables, irrefutable_let_patterns, reason = "a rule names only what it needs")]
-        let failures = $crate::plain::each_failure(inputs, |systems, kinds| {
+        let failures = $crate::plain::each_failure(inputs, &|systems, kinds| {
             let ([$($name),*], $kinds) = (systems, kinds) else { unreachable!() };
             $failure
         });
-        $draw.term(text, tensor, inputs, failures, |inputs| {
-            $crate::plain::each_system(inputs, |systems| {
+        $draw.term(text, tensor, inputs, failures, &|inputs| {
+            $crate::plain::each_system(inputs, &|systems| {
                 #[allow(unused_variables, reason = "an operand may matter only for its failures")]
                 let [$($name),*] = systems else { unreachable!() };
                 $reference
@@ -132,7 +132,7 @@ impl<T: Real> Draw<T> {
         tensor: Tensor<T, R>,
         inputs: &[&Plain],
         failures: ArrayD<Kinds>,
-        f: impl Fn(&[ArrayD<Dense>]) -> Option<ArrayD<Dense>>,
+        f: &dyn Fn(&[ArrayD<Dense>]) -> Option<ArrayD<Dense>>,
     ) -> Option<Term<T, R>> {
         let operands: String = inputs.iter().map(|input| format!(" {}", input.text)).collect();
         let text = format!("{{{}{operands}}}", text.split_whitespace().collect::<Vec<_>>().join(" "));
@@ -176,7 +176,7 @@ impl<T: Real> Draw<T> {
             _ => {}
         }
         let text = format!("input {:?} by {:?}", array.shape(), array.strides());
-        self.term(text, Tensor::new(array).named("x"), &[], plain.failures.clone(), |_| {
+        self.term(text, Tensor::new(array).named("x"), &[], plain.failures.clone(), &|_| {
             Some(plain.systems.clone())
         })
         .unwrap()
@@ -303,7 +303,7 @@ impl<T: Real> Draw<T> {
         match choice {
             0 => {
                 let failures = arr0(plain.failures.fold(0, |any, kinds| any | kinds)).into_dyn();
-                self.term("sum_batch".into(), tensor.sum_batch(), &[&plain], failures, |x| {
+                self.term("sum_batch".into(), tensor.sum_batch(), &[&plain], failures, &|x| {
                     Some(arr0(x[0].fold(zero.clone(), |sum, x| sum + x)).into_dyn())
                 })
             }
@@ -314,7 +314,7 @@ impl<T: Real> Draw<T> {
                     .insert_batch_axis(axis),
                 &[&plain],
                 plain.failures.slice_axis(along, part).fold_axis(along, 0, either).insert_axis(along),
-                |x| {
+                &|x| {
                     Some(
                         x[0].slice_axis(along, part)
                             .fold_axis(along, zero.clone(), |sum, x| sum + x)
@@ -328,7 +328,7 @@ impl<T: Real> Draw<T> {
                 tensor.slice_batch(axis, range),
                 &[&plain],
                 plain.failures.slice_axis(along, part).to_owned(),
-                |x| Some(x[0].slice_axis(along, part).to_owned()),
+                &|x| Some(x[0].slice_axis(along, part).to_owned()),
             ),
         }
     }

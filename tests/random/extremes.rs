@@ -49,7 +49,7 @@ impl<T: Real> Draw<T> {
             _ => (v.to_elements().abs().sum_batch(), sum(f64::abs)),
         };
         let plain = Plain::exact(ArrayD::from_elem(vec![], Dense::from_element(1, 1, value)), (1, 1), 0);
-        self.term(format!("long {choice} of {len}"), tensor, &[], plain.failures, |_| {
+        self.term(format!("long {choice} of {len}"), tensor, &[], plain.failures, &|_| {
             Some(plain.systems.clone())
         })
     }

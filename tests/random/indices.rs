@@ -58,13 +58,11 @@ impl<T: Real> Draw<T> {
                 let at = self.rng.usize(..batch[0]);
                 let picked = tensor.move_batch_axis(0, batch.len() - 1).take(&Scalar::new(arr0(at as i32)));
                 let failures = plain.failures.index_axis(Axis(0), at).to_owned();
-                self.term(
-                    format!("take {at} of axis 0"),
-                    picked,
-                    &[&plain],
-                    failures,
-                    |x: &[ArrayD<Dense>]| Some(x[0].index_axis(Axis(0), at).to_owned()),
-                )
+                self.term(format!("take {at} of axis 0"), picked, &[&plain], failures, &|x: &[ArrayD<
+                    Dense,
+                >]| {
+                    Some(x[0].index_axis(Axis(0), at).to_owned())
+                })
             }
             _ => step!(self, [x] => x.broadcast_batch(&batch), Some(x.clone())),
         }

@@ -60,7 +60,7 @@ impl<T: Real> Draw<T> {
         let step = |p: &Tensor<T, R>, x: &Tensor<T, R>| (p.sin() * x + x.cos(), p.clone());
         let outputs = if backward { scan_back(first, tensor, step) } else { scan(first, tensor, step) }.1;
         let failures = unrolled(&plain.failures, (time, backward), 0, |failed, x| failed | x);
-        self.term(format!("scan, backward: {backward}"), outputs, &[&plain], failures, |x| {
+        self.term(format!("scan, backward: {backward}"), outputs, &[&plain], failures, &|x| {
             let next = |p: &Dense, x: &Dense| p.map(f64::sin).component_mul(x) + x.map(f64::cos);
             Some(unrolled(&x[0], (time, backward), Dense::repeat(rows, cols, 1.0), next))
         })

@@ -31,8 +31,9 @@ fn largest<'a>(entries: impl Iterator<Item = &'a f64>) -> f64 {
     entries.fold(0.0, |most, x| if x.is_nan() { f64::INFINITY } else { most.max(x.abs()) })
 }
 
-/// Applies `f` to each system of the inputs, broadcast together.
-pub fn each_system<A: Clone, B>(inputs: &[ArrayD<A>], f: impl Fn(&[A]) -> Option<B>) -> Option<ArrayD<B>> {
+/// Applies `f` to each system of the inputs, broadcast together. Closures are `dyn` here, or the hundreds of them would
+/// take a minute to compile.
+pub fn each_system<A: Clone, B>(inputs: &[ArrayD<A>], f: &dyn Fn(&[A]) -> Option<B>) -> Option<ArrayD<B>> {
     let mut batch = vec![1; inputs.iter().map(ArrayD::ndim).max().unwrap_or(0)];
     for input in inputs {
         let axes = batch.iter_mut().rev().zip(input.shape().iter().rev());
@@ -47,11 +48,11 @@ pub fn each_system<A: Clone, B>(inputs: &[ArrayD<A>], f: impl Fn(&[A]) -> Option
 }
 
 /// Each system's failures, which `f` makes of the inputs' values and failures there.
-pub fn each_failure(inputs: &[&Plain], f: impl Fn(&[Dense], &[Kinds]) -> Kinds) -> ArrayD<Kinds> {
+pub fn each_failure(inputs: &[&Plain], f: &dyn Fn(&[Dense], &[Kinds]) -> Kinds) -> ArrayD<Kinds> {
     let paired = |input: &&Plain| {
         Zip::from(&input.systems).and(&input.failures).map_collect(|a, kinds| (a.clone(), *kinds))
     };
-    let failures = each_system(&inputs.iter().map(paired).collect::<Vec<_>>(), |pairs| {
+    let failures = each_system(&inputs.iter().map(paired).collect::<Vec<_>>(), &|pairs| {
         let (systems, kinds): (Vec<_>, Vec<_>) = pairs.iter().cloned().unzip();
         Some(f(&systems, &kinds))
     });
@@ -71,7 +72,7 @@ impl Plain {
     pub fn derive(
         (text, core, rank, epsilon): (String, (usize, usize), usize, f64),
         inputs: &[&Plain],
-        f: impl Fn(&[ArrayD<Dense>]) -> Option<ArrayD<Dense>>,
+        f: &dyn Fn(&[ArrayD<Dense>]) -> Option<ArrayD<Dense>>,
     ) -> Option<Plain> {
         let shaken = |seed: u64, way: f64| {
             let mut rng = fastrand::Rng::with_seed(seed);

@@ -25,7 +25,11 @@ fn cases() -> Vec<(&'static str, M, M)> {
     let weighted = |w: Vector<f64>| chain(&[&wide, &Matrix::from_diagonal(&w, 0), &wide.t()]).solve(&wide);
     let v = g.around(2.0, 6);
     let column = |m: M| m.col(1).as_column();
+    let z = Matrix::from_parts(&a, &b);
+    let hermitian = z.assume(Structure::Hermitian);
     vec![
+        ("conjugate-twice", (z.conj().conj() * &z).re(), (z.conj() * &z).re()),
+        ("hermitian-adjoint", (hermitian.h() * &z).re(), (z.h() * &z).re()),
         ("transpose-twice", a.t().t() + &b, a.t() + &b),
         ("symmetric-transpose", symmetric.t() + &b, a.t() + &b),
         ("transpose-product", a.dot(&b) + b.t().dot(&a.t()), a.dot(&b) + a.t().dot(&b.t())),
