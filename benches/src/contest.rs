@@ -7,6 +7,7 @@ use fusemat::{Device, Real};
 use peers::Peer;
 use rayon::prelude::*;
 
+use crate::page::digits;
 use crate::race::{race, seconds};
 use crate::workloads::Workload;
 
@@ -40,6 +41,11 @@ pub struct Times {
 impl Times {
     pub fn fastest_rival(&self) -> &(String, f64) {
         self.rivals.iter().min_by(|a, b| a.1.total_cmp(&b.1)).expect("there is a rival")
+    }
+
+    /// Each rival with its time.
+    pub fn listed(&self) -> String {
+        self.rivals.iter().map(|(name, ns)| format!("{name} {}", digits(*ns))).collect::<Vec<_>>().join(", ")
     }
 
     pub fn speedup(&self) -> f64 {

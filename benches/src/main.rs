@@ -37,7 +37,13 @@ fn main() -> ExitCode {
     if let [flag, kind, n] = &wanted[..]
         && flag == "--measure"
     {
-        sections::memory::measure(kind, n.parse().unwrap()).iter().for_each(|figure| println!("{figure}"));
+        let n = n.parse().unwrap();
+        let figures = if kind == "program" {
+            sections::programs::first_run(n)
+        } else {
+            sections::memory::measure(kind, n)
+        };
+        figures.iter().for_each(|figure| println!("{figure}"));
         return ExitCode::SUCCESS;
     }
     if wanted.is_empty() {

@@ -13,6 +13,9 @@ const MANUAL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../book/src/manual");
 /// The speed-up of a contender that is 10% behind.
 pub const WITHIN_A_TENTH: f64 = 1.0 / 1.1;
 
+/// A time within this factor of the floor meets any speed-up.
+const NEAR_THE_FLOOR: f64 = 1.25;
+
 /// Markdown, which is printed as it grows.
 pub struct Part {
     section: &'static str,
@@ -26,6 +29,15 @@ pub struct Part {
 /// A number with three digits or more.
 pub fn digits(value: f64) -> String {
     format!("{value:.*}", (2 - value.log10().floor() as i32).clamp(0, 4) as usize)
+}
+
+/// A time in the unit that suits it.
+pub fn duration(seconds: f64) -> String {
+    match seconds {
+        ..1e-6 => format!("{} ns", digits(seconds * 1e9)),
+        ..1e-3 => format!("{} µs", digits(seconds * 1e6)),
+        _ => format!("{} ms", digits(seconds * 1e3)),
+    }
 }
 
 impl Part {
@@ -65,6 +77,15 @@ impl Part {
         let verdict =
             |target: f64| self.verdict(format!("{}×", (target * 100.0).round() / 100.0), speedup >= target);
         [format!("{speedup:.2}×"), target.map(verdict).unwrap_or_default()]
+    }
+
+    /// The same, for a time that is so many times its floor.
+    pub fn speedup_or_floor(&mut self, speedup: f64, target: Option<f64>, floors: f64) -> [String; 2] {
+        let Some(target) = target.filter(|target| speedup < *target && floors <= NEAR_THE_FLOOR) else {
+            return self.speedup(speedup, target);
+        };
+        let verdict = self.verdict(format!("{}× or the floor", (target * 100.0).round() / 100.0), true);
+        [format!("{speedup:.2}×"), verdict]
     }
 
     pub fn plot(&mut self, name: &str, plot: &Plot) {

@@ -47,7 +47,7 @@ impl Plot {
             let number = |value: &f64| format!("{}", (value * 1e4).round() / 1e4);
             let mut mesh = chart.configure_mesh();
             mesh.x_desc(self.axes[0])
-                .y_desc(self.axes[1])
+                .y_desc(format!("{}; lower is better", self.axes[1]))
                 .x_label_formatter(&number)
                 .y_label_formatter(&number);
             mesh.max_light_lines(0).bold_line_style(BLACK.mix(0.1));

@@ -206,3 +206,25 @@ pub fn norm(n: usize) -> Workload<f64> {
     let norm = vector(&x).norm();
     Workload { units: x.len(), ..Workload::new([x], formula!(norm), peers::vectors::norm(n)) }
 }
+
+pub fn gemm(n: usize, peers: Vec<Peer<f64>>) -> Workload<f64> {
+    let [a, b] = [1, 2].map(|seed| random(seed, &[systems::<f64>(2 * n * n), n, n]));
+    let c = matrix(&a).dot(&matrix(&b));
+    Workload::new([a, b], formula!(c), peers)
+}
+
+/// Cholesky of matrices that are given with zeros above the diagonal, for a peer that does not write there.
+pub fn lower_cholesky(n: usize, peer: Peer<f64>) -> Workload<f64> {
+    let mut a = symmetric::<f64>(1, systems::<f64>(n * n), n, n + 1);
+    let entries = a.as_slice_mut().unwrap().iter_mut().enumerate();
+    entries.filter(|(k, _)| k % n > k / n % n).for_each(|(_, entry)| *entry = 0.0);
+    let l = matrix(&a).cholesky();
+    Workload::new([a], formula!(l), vec![peer])
+}
+
+/// A few large dense systems, with no peer, and what `routine` makes of each matrix.
+pub fn large(n: usize, routine: fn(&Matrix<f64>) -> Matrix<f64>) -> Workload<f64> {
+    let a = symmetric::<f64>(1, ((1 << 20) / (n * n)).max(2), n, n + 1);
+    let result = routine(&matrix(&a));
+    Workload::new([a], formula!(result), Vec::new())
+}

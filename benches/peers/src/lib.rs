@@ -31,6 +31,8 @@ macro_rules! fixed {
 mod cholesky;
 pub mod complex;
 pub mod estimate;
+pub mod gemm;
+pub mod native;
 pub mod solve;
 pub mod spectral;
 pub mod vectors;

@@ -15,13 +15,22 @@ use crate::page::Part;
 use crate::race::seconds;
 
 /// The most that a fused program may take beyond its inputs and outputs.
-const FUSED_MB: f64 = 32.0;
+pub const FUSED_MB: f64 = 32.0;
 
 /// A figure of this process from the Linux kernel, in MB.
 fn resident(field: &str) -> f64 {
     let status = std::fs::read_to_string("/proc/self/status").expect("memory is measured on Linux");
     let line = status.lines().find(|line| line.starts_with(field)).unwrap();
     line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
+}
+
+/// The most that the process grows by during some work, in MB.
+pub fn growth(work: impl FnOnce()) -> f64 {
+    // This brings the high-water mark down to the present size.
+    std::fs::write("/proc/self/clear_refs", "5").expect("memory is measured on Linux");
+    let before = resident("VmRSS");
+    work();
+    resident("VmHWM") - before
 }
 
 /// The figures of a measure in a fresh process, whose kernel cache is in `cache`.

@@ -4,28 +4,19 @@ use std::hint::black_box;
 
 use fusemat::Device;
 
+use super::memory::{FUSED_MB, growth, in_child};
 use crate::contest::stream;
 use crate::data::random;
-use crate::page::{Part, digits};
+use crate::page::{Part, duration};
 use crate::programs::{Contest, Program, Run, Target, programs};
 use crate::race::{race, seconds};
 
 /// Short runs are repeated to fill this many seconds, which hides the clock's own cost.
 const SAMPLE_SECONDS: f64 = 0.002;
-/// A run within this factor of the floor meets any speed-up.
-const NEAR_THE_FLOOR: f64 = 1.25;
 /// Fewer entries than this may stay in the caches, where the speed of memory is no floor.
 const UNCACHED_ENTRIES: usize = 1 << 23;
 const FIRST_SECONDS: f64 = 5.0;
 const PLANNING_SECONDS: f64 = 0.3;
-
-fn duration(seconds: f64) -> String {
-    if seconds < 1e-3 {
-        format!("{} µs", digits(seconds * 1e6))
-    } else {
-        format!("{} ms", digits(seconds * 1e3))
-    }
-}
 
 /// The seconds of each run, of which fusemat's is the first, and then the floor if there is one.
 fn times(runs: &mut [(&str, Run)], [read, written]: [usize; 2], expected: &[f64]) -> Vec<f64> {
@@ -46,54 +37,65 @@ fn times(runs: &mut [(&str, Run)], [read, written]: [usize; 2], expected: &[f64]
     })
 }
 
-pub fn whole(part: &mut Part) -> Result<(), String> {
-    part.table(&["Program", "Floor", "fusemat", "Fastest peer", "Speed-up", "Target"]);
-    let mut starts = Vec::new();
-    for Program { name, target, most_kernels, contest } in programs() {
+/// A row of the first table for each program.
+pub fn speeds(part: &mut Part) -> Result<(), String> {
+    for Program { name, target, contest, .. } in programs() {
         if !part.wants(&name) {
             continue;
         }
         let Contest { ours, peers, entries } = contest();
-        _ = std::fs::remove_dir_all(crate::cache().join("kernels"));
-        let (mut expected, mut built) = (vec![f64::NAN; entries[1]], None);
-        let first = seconds(|| built.insert(ours(&Device::cpu())).1(&mut expected));
-        let planning = race(1, |_, _| seconds(|| drop(ours(&Device::cpu()))))[0];
-        let (plan, run) = built.expect("it has just been built");
-        let kernels = [plan, ours(&Device::simulator()).0].map(|plan| plan.kernels().len());
-        starts.push((name.clone(), [first, planning], kernels, most_kernels));
-
+        let (mut expected, mut run) = (vec![f64::NAN; entries[1]], ours(&Device::cpu()).1);
+        run(&mut expected);
         let mut runs: Vec<_> = [("fusemat", run)].into_iter().chain(peers).collect();
         let times = times(&mut runs, entries, &expected);
         let (own, floor) = (times[0], times.get(runs.len()).copied());
         let fastest = runs.iter().zip(&times).skip(1).min_by(|a, b| a.1.total_cmp(b.1));
         let ((peer, _), theirs) = fastest.ok_or("a program has no peer")?;
         let verdict = match target {
-            Target::Speedup(least)
-                if theirs / own < least && floor.is_some_and(|floor| own <= NEAR_THE_FLOOR * floor) =>
-            {
-                part.verdict(format!("{least}× or the floor"), true)
+            Target::Speedup(least) => {
+                part.speedup_or_floor(theirs / own, Some(least), own / floor.unwrap_or(0.0))
             }
-            Target::Speedup(least) => part.verdict(format!("{least}×"), theirs / own >= least),
-            Target::Microseconds(most) => part.verdict(format!("{most} µs"), own * 1e6 <= most),
+            Target::Microseconds(most) => {
+                [format!("{:.2}×", theirs / own), part.verdict(format!("{most} µs"), own * 1e6 <= most)]
+            }
         };
-        let [floor, peer] =
-            [floor.map(duration).unwrap_or_default(), format!("{peer}, {}", duration(*theirs))];
-        part.row([name, floor, duration(own), peer, format!("{:.2}×", theirs / own), verdict]);
-    }
-
-    part.table(&["Program", "First result", "Planning", "Kernels: CPU, CUDA", "Limits"]);
-    for (name, [first, planning], kernels, most_kernels) in starts {
-        let few = most_kernels.is_none_or(|most| kernels.iter().all(|count| *count <= most));
-        let limit = most_kernels.map(|most| format!(", {most} kernels")).unwrap_or_default();
-        let met = few && first <= FIRST_SECONDS && planning <= PLANNING_SECONDS;
-        let verdict = part.verdict(format!("{FIRST_SECONDS} s, {PLANNING_SECONDS} s{limit}"), met);
-        part.row([
-            name,
-            duration(first),
-            duration(planning),
-            format!("{}, {}", kernels[0], kernels[1]),
-            verdict,
-        ]);
+        let figures = [
+            floor.map(duration).unwrap_or_default(),
+            duration(own),
+            format!("{peer}, {}", duration(*theirs)),
+        ];
+        part.row([name].into_iter().chain(figures).chain(verdict));
     }
     Ok(())
+}
+
+/// What each program costs before it runs fast, and beside its data.
+pub fn costs(part: &mut Part) -> Result<(), String> {
+    part.table(&["Program", "First result", "Planning", "Memory, MB", "Kernels: CPU, CUDA", "Limits"]);
+    for (position, Program { name, most_kernels, contest, .. }) in programs().into_iter().enumerate() {
+        if !part.wants(&name) {
+            continue;
+        }
+        let cache = tempfile::tempdir().map_err(|fault| fault.to_string())?;
+        let [megabytes, first, planning] = in_child("program", position, cache.path())[..] else {
+            return Err(format!("{name} gave no figures"));
+        };
+        let ours = contest().ours;
+        let kernels = [Device::cpu(), Device::simulator()].map(|device| ours(&device).0.kernels().len());
+        let few = most_kernels.is_none_or(|most| kernels.iter().all(|count| *count <= most));
+        let met = few && first <= FIRST_SECONDS && planning <= PLANNING_SECONDS && megabytes <= FUSED_MB;
+        let verdict =
+            part.verdict(most_kernels.map_or("any kernels".into(), |most| format!("{most} kernels")), met);
+        let kernels = format!("{}, {}", kernels[0], kernels[1]);
+        part.row([name, duration(first), duration(planning), format!("{megabytes:.0}"), kernels, verdict]);
+    }
+    Ok(())
+}
+
+/// In a fresh process, the memory of a program's first run, its seconds, and those of planning it again.
+pub fn first_run(position: usize) -> Vec<f64> {
+    let Contest { ours, entries, .. } = (programs()[position].contest)();
+    let (mut results, mut first) = (vec![f64::NAN; entries[1]], 0.0);
+    let megabytes = growth(|| first = seconds(|| ours(&Device::cpu()).1(&mut results)));
+    vec![megabytes, first, race(1, |_, _| seconds(|| drop(ours(&Device::cpu()))))[0]]
 }

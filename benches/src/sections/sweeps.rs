@@ -51,7 +51,7 @@ fn sweep<T: Real>(
         let rise = last.replace(a_flop(ours)).map(|last| a_flop(ours) / last);
         let rise =
             rise.map(|rise| part.verdict(format!("{rise:.2}×"), rise <= MOST_RISE)).unwrap_or_default();
-        let verdict = part.speedup(times.speedup(), Some(target(n)));
+        let verdict = part.speedup_or_floor(times.speedup(), Some(target(n)), ours / times.floor);
         let figures = [times.floor, ours, a_flop(ours)].map(digits);
         let peer = format!("{peer} {}", digits(*theirs));
         part.row([n.to_string()].into_iter().chain(figures).chain([rise, peer]).chain(verdict));

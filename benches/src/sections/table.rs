@@ -2,7 +2,7 @@
 
 use fusemat::Device;
 
-use crate::page::{Part, WITHIN_A_TENTH, digits};
+use crate::page::{Part, WITHIN_A_TENTH, digits, duration};
 use crate::python::{FRAMEWORKS, Python};
 use crate::workloads::{self, Workload};
 
@@ -50,18 +50,17 @@ fn rows(part: &Part) -> Vec<Row> {
     rows
 }
 
+/// The formulas, and then the whole programs.
 pub fn against_rust(part: &mut Part) -> Result<(), String> {
-    part.table(&["Workload", "Floor, ns", "fusemat, ns", "Peers, ns", "Speed-up", "Target"]);
+    part.table(&["Workload", "Floor", "fusemat", "Fastest peer", "Speed-up", "Target"]);
     for Row { name, target, workload, .. } in rows(part) {
         let times = workload().against_peers(&[&Device::cpu()]);
-        let peers: Vec<String> =
-            times.rivals.iter().map(|(peer, ns)| format!("{peer} {}", digits(*ns))).collect();
-        let verdict = part.speedup(times.speedup(), target);
-        part.row(
-            [name, digits(times.floor), digits(times.ours[0]), peers.join(", ")].into_iter().chain(verdict),
-        );
+        let (peer, theirs) = times.fastest_rival();
+        let [floor, ours, theirs] = [times.floor, times.ours[0], *theirs].map(|ns| duration(ns / 1e9));
+        let verdict = part.speedup_or_floor(times.speedup(), target, times.ours[0] / times.floor);
+        part.row([name, floor, ours, format!("{peer}, {theirs}")].into_iter().chain(verdict));
     }
-    Ok(())
+    super::programs::speeds(part)
 }
 
 pub fn against_python(part: &mut Part) -> Result<(), String> {
