@@ -1,4 +1,4 @@
-//! The one door that tests go through: [`check`] runs a program on every device, under every setting, and
+//! The one door that tests go through: [`check`] runs a program on every device, under several settings, and
 //! compares it with an independent reference.
 
 #![allow(dead_code, reason = "each test binary uses its own share")]
@@ -96,10 +96,20 @@ pub fn compiled_devices() -> impl Iterator<Item = &'static Device> {
     devices().iter().filter(|(name, _)| *name != "interpreter").map(|(_, device)| device)
 }
 
-/// Calls `test` for every device under every setting.
+/// Calls `test` for every device, with rewriting and fusion on and off.
+///
+/// Compiling takes most of the tests' time. So the CPU has only both on and both off, and the simulator both on, unless
+/// `FUSEMAT_TEST_SETTINGS` is `all`.
 pub fn everywhere(mut test: impl FnMut(&Device, &str)) {
-    for (name, device) in devices().iter().flat_map(|(name, device)| settings(name, device)) {
-        test(&device, &name);
+    let wants_all = std::env::var("FUSEMAT_TEST_SETTINGS").is_ok_and(|wanted| wanted == "all");
+    for (name, device) in devices() {
+        let [both, fusion, rewriting, neither] = settings(name, device);
+        let chosen = match *name {
+            "cpu" if !wants_all => vec![both, neither],
+            "simulator" if !wants_all => vec![both],
+            _ => vec![both, fusion, rewriting, neither],
+        };
+        chosen.iter().for_each(|(name, device)| test(device, name));
     }
 }
 

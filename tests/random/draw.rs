@@ -7,7 +7,7 @@ use fusemat::ndarray::{ArrayD, Axis, Slice, arr0, concatenate};
 use fusemat::{Device, Real, Scalar, Tensor};
 
 use crate::common::{Dense, epsilon};
-use crate::plain::{Kinds, Plain};
+use crate::plain::{Kinds, Plain, Reference};
 
 /// What a program's sizes, batch and depth are drawn from.
 pub struct Scale {
@@ -132,7 +132,7 @@ impl<T: Real> Draw<T> {
         tensor: Tensor<T, R>,
         inputs: &[&Plain],
         failures: ArrayD<Kinds>,
-        f: &dyn Fn(&[ArrayD<Dense>]) -> Option<ArrayD<Dense>>,
+        f: Reference,
     ) -> Option<Term<T, R>> {
         let operands: String = inputs.iter().map(|input| format!(" {}", input.text)).collect();
         let text = format!("{{{}{operands}}}", text.split_whitespace().collect::<Vec<_>>().join(" "));

@@ -27,6 +27,9 @@ pub struct Plain {
     pub error: f64,
 }
 
+/// What a term's systems must be, from those of its operands, unless it cannot vouch for them.
+pub type Reference<'a> = &'a dyn Fn(&[ArrayD<Dense>]) -> Option<ArrayD<Dense>>;
+
 fn largest<'a>(entries: impl Iterator<Item = &'a f64>) -> f64 {
     entries.fold(0.0, |most, x| if x.is_nan() { f64::INFINITY } else { most.max(x.abs()) })
 }
@@ -72,7 +75,7 @@ impl Plain {
     pub fn derive(
         (text, core, rank, epsilon): (String, (usize, usize), usize, f64),
         inputs: &[&Plain],
-        f: &dyn Fn(&[ArrayD<Dense>]) -> Option<ArrayD<Dense>>,
+        f: Reference,
     ) -> Option<Plain> {
         let shaken = |seed: u64, way: f64| {
             let mut rng = fastrand::Rng::with_seed(seed);

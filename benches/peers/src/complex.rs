@@ -21,7 +21,8 @@ fn eliminate<const N: usize>(a: &[C], b: &[C], x: &mut [C]) {
         for (i, row) in (k + 1..).zip(below) {
             let l = row[k] * above[k][k];
             (k + 1..N).for_each(|j| row[j] -= l * above[k][j]);
-            b[i] = b[i] - l * b[k];
+            let product = l * b[k];
+            b[i] -= product;
         }
     }
     for k in (0..N).rev() {

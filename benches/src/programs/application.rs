@@ -28,7 +28,7 @@ where
 }
 
 pub fn solves(count: usize) -> Contest {
-    let data: Rc<(Vec<Matrix3<f64>>, Vec<Vector3<f64>>)> =
+    let data: Rc<(Vec<_>, Vec<_>)> =
         Rc::new((items(needing_pivots(1, count, 3)), items(random(2, &[count, 3]))));
     let [for_us, alone, shared] = [(); 3].map(|()| data.clone());
     let ours = move |device: &Device| {

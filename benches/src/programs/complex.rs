@@ -4,6 +4,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use fusemat::complex::Complex;
 use fusemat::ndarray::{ArcArray, ArrayD, IxDyn};
 use fusemat::{Device, Matrix, Vector};
+use nalgebra::{Const, DimMin};
 use peers::Peer;
 
 use super::{Build, Contest, Run};
@@ -44,7 +45,10 @@ fn contest(program: Vector<C>, inputs: Vec<Input>, peers: Vec<Peer<C>>) -> Conte
     Contest { ours: evaluating(program), peers: peers.into_iter().map(run).collect(), entries }
 }
 
-pub fn solves<const N: usize>() -> Contest {
+pub fn solves<const N: usize>() -> Contest
+where
+    Const<N>: DimMin<Const<N>, Output = Const<N>>,
+{
     let count = (1 << 23) / (N * N);
     let (a, b) = (complex(1, &[count, N, N]), complex(2, &[count, N]));
     contest(Matrix::new(a.clone()).solve(&Vector::new(b.clone())), vec![a, b], peers::complex::solve::<N>())
