@@ -4,7 +4,9 @@ use rustc_hash::FxHashMap;
 
 use super::{Expanded, moved};
 use crate::FailureKind;
-use crate::graph::{Binary, Core, Extent, Id, Loop, LoopId, Op, Program, Roles, Size, Ty, Type, Writer};
+use crate::graph::{
+    Binary, Core, Extent, Id, Loop, LoopId, Op, Program, Roles, Size, Ty, Type, Writer, is_within,
+};
 
 pub(super) fn track(program: Program) -> Expanded {
     if !program.has(|op| {
@@ -188,7 +190,11 @@ fn step(w: &mut Writer, op: &Op, operands: &[Tracked]) -> Tracked {
         }),
         Op::Take => {
             let len = *w[values[0]].ty.batch.last().expect("a table has an axis");
-            let index = Some(of_index(w, operands[1], len));
+            let index = if is_within(w, values[1], len) {
+                operands[1].status
+            } else {
+                Some(of_index(w, operands[1], len))
+            };
             let picked = operands[0].status.map(|status| moved::taken(w, status, values[1]));
             earlier(w, index, picked)
         }

@@ -7,6 +7,7 @@
 //! Here every value is a batch of matrices: a vector is a column and a scalar is 1×1. Ranks are the DSL's concern.
 
 mod bodies;
+mod bounds;
 mod capture;
 pub mod cost;
 mod data;
@@ -30,6 +31,7 @@ mod verify;
 mod walk;
 
 pub use bodies::Bodies;
+pub use bounds::is_within;
 pub use capture::{Bindings, capture};
 pub use data::{Data, Home, HostData, Leaf};
 pub use describe::{Access, Batching, Linearity, Stage};

@@ -75,5 +75,6 @@ fn searchsorted_counts_the_entries_below() {
         let below = |(i, j): (usize, usize)| (0..len).filter(|k| knots[[i, *k]] < x[j]).count() as i32;
         let found = Vector::new(&knots).insert_batch_axis(1).searchsorted(&Scalar::new(&x));
         check(&found, &Array2::from_shape_fn((3, x.len()), below));
+        assert!(!found.plan().unwrap().to_string().contains("status"), "its indices need no check");
     }
 }

@@ -27,6 +27,8 @@ const UNROLL_WHOLE: u64 = 1024;
 const UNROLL_TILE: u64 = 72;
 /// A recurrence over arrays no larger than this leaves the processor waiting, and has registers to spare.
 const TINY_ENTRIES: usize = 16;
+/// So many lone gathers, as in a binary search, leave it waiting too.
+const CHASED_FETCHES: usize = 4;
 /// A batch of this class repays the longer build of a kernel with two tiles.
 const MANY_SYSTEMS: BatchClass = BatchClass::Many;
 /// A smaller batch of systems this small stays in the caches, where prefetches cost a fifth of a Kalman update's time.
@@ -62,13 +64,15 @@ pub(super) fn choose(kernel: &Kernel, processor: Processor, systems: BatchClass)
         && kernel.traffic().1 >= CROWDED_BYTES / lanes
         && !searches(&kernel.body);
     let small = order <= UNROLLED_ORDER && arrays().all(|a| a.rows.max(a.cols) <= LONG_ROW / 2);
-    let tiny = recurs && systems >= MANY_SYSTEMS && arrays().all(|a| a.entries() <= TINY_ENTRIES);
+    let tiny = systems >= MANY_SYSTEMS && arrays().all(|a| a.entries() <= TINY_ENTRIES);
+    let chases =
+        kernel.body.iter().filter(|stmt| matches!(stmt, Stmt::Fetch { .. })).count() >= CHASED_FETCHES;
     let cached = across && systems < MANY_SYSTEMS && kernel.traffic().0 + kernel.traffic().1 <= CACHED_BYTES;
 
     Schedule {
         mapping: if across { Mapping::Lanes } else { Mapping::Within },
         lanes: if halved || crowded { lanes / 2 } else { lanes },
-        tiles: if across && tiny && registers >= 32 { 2 } else { 1 },
+        tiles: if across && tiny && (chases || recurs && registers >= 32) { 2 } else { 1 },
         unroll: if across && small { UNROLL_WHOLE } else { UNROLL_TILE },
         accumulators: registers / 2,
         panel: if order > UNBLOCKED_ORDER { panel } else { 0 },
