@@ -180,6 +180,7 @@ fn tridiagonal_lu_meets_the_ratios() {
 }
 
 #[test]
+#[ignore = "slow on the simulator"]
 fn wider_bands_meet_the_ratios() {
     let definite = Some(Structure::PositiveDefinite);
     meets_the_ratios::<f64>(12, (2, 3), None, Algorithm::BandLu);

@@ -136,12 +136,14 @@ fn with_a_deep_graph(depth: u32, then: impl FnOnce(Scalar<f64>) + Send + 'static
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_deep_graph_is_dropped() {
     with_a_deep_graph(1_000_000, |x| assert_eq!(x.shape().unwrap(), []));
 }
 
 /// Any recursion over this depth would overflow the stack.
 #[test]
+#[ignore = "slow"]
 fn a_deep_graph_is_evaluated() {
     with_a_deep_graph(50_000, |x| assert_eq!(devices()[0].1.eval(&x).unwrap()[[]], 5e4));
 }

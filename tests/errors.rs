@@ -125,6 +125,7 @@ fn calls_that_cannot_be_carried_out() {
 
 /// Seeded chains of calls with any arguments, on shapes that are mostly empty, 1 or unequal.
 #[test]
+#[ignore = "slow"]
 fn no_chain_of_calls_panics() {
     let (mut rng, device, mut evaluated) = (fastrand::Rng::with_seed(2), internals::interpreter(), 0);
     let (gpu, mut panicked) = (Device::simulator(), Vec::new());

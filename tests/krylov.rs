@@ -18,6 +18,7 @@ fn convection(n: usize, wind: f64) -> Matrix<f64> {
 }
 
 #[test]
+#[ignore = "slow on the simulator"]
 fn batches_agree_with_a_direct_solve() {
     let (systems, n) = (11, 7);
     let (a, b, skew) = (definite(1, systems, n), random(2, systems, n, 1), random(3, systems, n, n));

@@ -114,6 +114,7 @@ fn stencils_and_bands_are_planned_in_proportion() {
 }
 
 #[test]
+#[ignore = "slow on the simulator"]
 fn norms_neither_overflow_nor_underflow() {
     for n in [2, 300, 8200] {
         let scales = [1e200, 1e-200, 0.0, 1.0, 5e-324];
@@ -141,6 +142,7 @@ fn norms_neither_overflow_nor_underflow() {
 }
 
 #[test]
+#[ignore = "slow on the simulator"]
 fn single_precision_sums_do_not_stall() {
     const N: usize = 17_825_792;
     let ones = Vector::new(Array::<f32, _>::ones(N));

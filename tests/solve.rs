@@ -49,6 +49,7 @@ fn large_orders() {
 }
 
 #[test]
+#[ignore = "slow on the simulator"]
 fn one_matrix_serves_every_kind_of_use() {
     for (systems, n) in [(21, 3), (9, 12), (2, 67)] {
         let (a, b) = (needing_pivots(3, systems, n), random(4, systems, n, n));

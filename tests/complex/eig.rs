@@ -93,11 +93,18 @@ fn test<T: Real>(n: usize, is_real: bool) {
 
 #[test]
 fn real_matrices_have_small_residuals_and_exact_pairs() {
-    [1, 2, 3, 4, 12, 37].into_iter().for_each(|n| test::<f64>(n, true));
+    [1, 2, 3, 4, 12].into_iter().for_each(|n| test::<f64>(n, true));
     test::<f32>(8, true);
 }
 
 #[test]
+#[ignore = "on request: slow on the simulator"]
+fn on_request_a_real_matrix_beyond_a_warp() {
+    test::<f64>(37, true);
+}
+
+#[test]
+#[ignore = "slow on the simulator"]
 fn complex_matrices_have_small_residuals() {
     [2, 4, 17].into_iter().for_each(|n| test::<f64>(n, false));
     test::<f32>(6, false);

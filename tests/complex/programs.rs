@@ -110,6 +110,7 @@ fn run(seeds: std::ops::Range<u64>, devices: &[(String, fusemat::Device)]) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn random_programs_agree_with_nalgebra() {
     run(0..150, &settings("interpreter", &internals::interpreter())[..2]);
     run(

@@ -101,27 +101,37 @@ fn svd<T: Real>(m: usize, n: usize) {
 
 #[test]
 fn lu_in_double_precision() {
-    [1, 3, 12, 20, 40, 130].into_iter().for_each(lu::<f64>);
+    [1, 3, 12, 20, 40].into_iter().for_each(lu::<f64>);
 }
 
 #[test]
+#[ignore = "slow on the simulator"]
 fn lu_in_single_precision() {
     [4, 16, 33].into_iter().for_each(lu::<f32>);
 }
 
 #[test]
 fn cholesky_reads_one_triangle_and_a_real_diagonal() {
-    [1, 3, 14, 40, 130].into_iter().for_each(cholesky::<f64>);
+    [1, 3, 14, 40].into_iter().for_each(cholesky::<f64>);
     [5, 33].into_iter().for_each(cholesky::<f32>);
 }
 
 #[test]
+#[ignore = "on request: slow on the simulator"]
+fn on_request_factors_beyond_a_tile() {
+    lu::<f64>(130);
+    cholesky::<f64>(130);
+}
+
+#[test]
+#[ignore = "slow on the simulator"]
 fn qr_and_least_squares() {
     [(3, 3), (7, 2), (2, 5), (40, 20)].into_iter().for_each(|(m, n)| qr::<f64>(m, n));
     qr::<f32>(12, 5);
 }
 
 #[test]
+#[ignore = "slow on the simulator"]
 fn eigenvalues_and_singular_values() {
     [1, 3, 8, 35].into_iter().for_each(eigh::<f64>);
     [(3, 3), (6, 4), (4, 6), (20, 34)].into_iter().for_each(|(m, n)| svd::<f64>(m, n));

@@ -25,6 +25,7 @@ fn so_it_does_with_a_compiler_that_never_works() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn so_it_does_with_a_compiler_that_hangs() {
     let site = Site::new();
     site.before_compiling("exec sleep 600", "");

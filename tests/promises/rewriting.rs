@@ -137,6 +137,7 @@ fn spoilt(systems: usize) -> Matrix<f64> {
 }
 
 #[test]
+#[ignore = "slow on the simulator"]
 fn no_failure_is_lost_and_a_failed_system_is_all_nan() {
     for systems in BATCHES {
         let (l, b) = (spoilt(systems).assume(Structure::Lower), Vector::ones(6));

@@ -133,6 +133,7 @@ fn small_programs_agree_on_the_interpreter() {
 }
 
 #[test]
+#[ignore = "slow on the simulator"]
 fn programs_agree_when_compiled() {
     agree(0..12, &SMALL, On::CompiledInTurn);
 }

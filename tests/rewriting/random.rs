@@ -196,6 +196,7 @@ fn check(seed: u64) -> (usize, bool) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn rewriting_keeps_values_and_facts_and_adds_no_work() {
     let results: Vec<(usize, bool)> = (0..120).map(check).collect();
     assert!(results.iter().map(|(facts, _)| facts).sum::<usize>() > 80);

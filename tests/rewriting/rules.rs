@@ -28,7 +28,7 @@ fn cases() -> Vec<(&'static str, M, M)> {
     let z = Matrix::from_parts(&a, &b);
     let hermitian = z.assume(Structure::Hermitian);
     vec![
-        ("conjugate-twice", (z.conj().conj() * &z).re(), (z.conj() * &z).re()),
+        ("conjugate-twice", (z.conj().conj().dot(&z) + z.dot(&z)).re(), (z.conj().dot(&z) + z.dot(&z)).re()),
         ("hermitian-adjoint", (hermitian.h() * &z).re(), (z.h() * &z).re()),
         ("transpose-twice", a.t().t() + &b, a.t() + &b),
         ("symmetric-transpose", symmetric.t() + &b, a.t() + &b),

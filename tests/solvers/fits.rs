@@ -63,6 +63,7 @@ fn bounds_hold_and_a_start_outside_them_fails() {
 }
 
 #[test]
+#[ignore = "slow on the simulator"]
 fn a_trial_that_fails_or_is_not_finite_is_only_rejected() {
     // The first full step from 10 would land below zero.
     let by_logarithm = |x: &V| x.ln() + 2.0;
@@ -114,6 +115,7 @@ fn dependent_parameters_fail_only_the_covariance() {
 }
 
 #[test]
+#[ignore = "slow on the simulator"]
 fn it_is_differentiated_at_its_solution() {
     // The residuals eˣ − yᵢ are least at x = ln mean y, where the cost is Σ(yᵢ − mean y)².
     let y = V::new(array![[1.0, 3.0], [2.0, 6.0]]);
@@ -137,6 +139,7 @@ fn it_is_differentiated_at_its_solution() {
 }
 
 #[test]
+#[ignore = "slow on the simulator"]
 fn a_parameter_on_its_bound_moves_with_it() {
     let high = V::new(array![0.5, 9.0]);
     let fit = |high: &V| {

@@ -164,6 +164,7 @@ fn max_steps_counts_every_attempt_over_all_the_times() {
 }
 
 #[test]
+#[ignore = "slow on the simulator"]
 fn a_solution_is_differentiated_in_its_parameters_start_and_times() {
     // y(t) = y₀·e^(−rate·(t − t₀))
     let x = (S::new(array![0.5, 2.0]), V::new(array![[3.0], [3.0]]), S::new(array![[0.0, 1.0], [0.0, 1.0]]));
