@@ -36,7 +36,8 @@ fn a_sparse_matrix_means_what_its_dense_form_does() {
     let (values, x) = (matrix::<f64>(&random(1, 7, 1)).col(0), matrix::<f64>(&random(2, 4, 2)));
     let sparse = Matrix::csr(4, 4, &[0, 2, 4, 5, 7], &[0, 3, 0, 1, 0, 1, 3], &values);
     let dense = Matrix::new(sparse.eval().unwrap());
-    let forms: [fn(&Matrix<C>) -> Matrix<C>; 8] = [
+    type Form = fn(&Matrix<C>) -> Matrix<C>;
+    let forms: [Form; 8] = [
         |a| a.h(),
         |a| a.assume(Structure::Symmetric),
         |a| a.assume(Structure::Hermitian),
