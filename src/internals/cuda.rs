@@ -25,6 +25,8 @@ pub fn has_gpu() -> bool {
 pub struct Resources {
     /// All that it printed.
     pub log: String,
+    /// The machine code.
+    pub cubin: Vec<u8>,
     /// The lines of the log that warn of something.
     pub warnings: Vec<String>,
     /// The registers of a thread.
@@ -37,7 +39,7 @@ pub struct Resources {
 
 /// Builds a kernel for `sm_{arch}` as a device would. It needs NVRTC and no GPU.
 pub fn resources(source: &str, arch: u32) -> Result<Resources> {
-    let log = nvrtc()?.verbose_log(source, arch)?;
+    let (log, cubin) = nvrtc()?.verbosely(source, arch)?;
     let figures = |unit: &str| -> Result<Vec<u64>> {
         let found: Vec<u64> = numbers_before(&log, unit).collect();
         if found.is_empty() {
@@ -54,12 +56,8 @@ pub fn resources(source: &str, arch: u32) -> Result<Resources> {
         spill_bytes: figures(" bytes spill")?.into_iter().sum(),
         stack_bytes: figures(" bytes stack frame")?.into_iter().chain(cumulative).fold(0, u64::max),
         log,
+        cubin,
     })
-}
-
-/// The cubin that a device would load for a kernel.
-pub fn cubin(source: &str, arch: u32) -> Result<Vec<u8>> {
-    nvrtc()?.cubin(source, arch)
 }
 
 fn nvrtc() -> Result<&'static Nvrtc> {

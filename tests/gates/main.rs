@@ -8,7 +8,7 @@ mod corpus;
 
 use common::{random, stack};
 use corpus::Case;
-use fusemat::internals::cuda::{cubin, resources};
+use fusemat::internals::cuda::resources;
 use fusemat::internals::kernels::planner;
 use fusemat::internals::simulator::{Counts, Edited, kernels};
 use fusemat::{Device, Matrix, Plan, Vector};
@@ -20,7 +20,7 @@ const MOST_STACK_BYTES: u64 = 40;
 const MOST_TRAFFIC: f64 = 1.1;
 const LEAST_USEFUL_SHARE: f64 = 0.8;
 const MOST_CONFLICTS: f64 = 1.25;
-/// Longer machine code would run from beyond the instruction cache.
+/// On sm_90, longer machine code would run from beyond the instruction cache.
 const MOST_CODE_BYTES: usize = 96 << 10;
 
 /// The gates that are broken, each with its figure.
@@ -46,7 +46,9 @@ fn traffic_faults(case: &Case, plan: &Plan, counts: Counts) -> Vec<String> {
 fn resource_faults(name: &str, source: &str, arch: u32) -> Vec<String> {
     let used = resources(source, arch).unwrap_or_else(|error| panic!("{name}: {error}"));
     used.warnings.iter().for_each(|warning| println!("{warning}"));
+    let code = code_bytes(&used.cubin);
     let gates = [
+        ("KB of code", code as f64 / 1024.0, arch != 90 || (1..=MOST_CODE_BYTES).contains(&code)),
         ("warnings", used.warnings.len() as f64, used.warnings.is_empty()),
         ("spilled bytes", used.spill_bytes as f64, used.spill_bytes == 0),
         ("stack bytes", used.stack_bytes as f64, used.stack_bytes <= MOST_STACK_BYTES),
@@ -61,11 +63,6 @@ fn code_bytes(cubin: &[u8]) -> usize {
         |at: usize, bytes: usize| cubin[at..at + bytes].iter().rfold(0, |n, byte| n << 8 | *byte as usize);
     let sections = (0..field(0x3c, 2)).map(|k| field(0x28, 8) + k * field(0x3a, 2));
     sections.filter(|at| field(at + 8, 8) & EXECUTABLE != 0).map(|at| field(at + 32, 8)).sum()
-}
-
-fn length_faults(name: &str, source: &str) -> Vec<String> {
-    let bytes = code_bytes(&cubin(source, 90).unwrap_or_else(|error| panic!("{name}: {error}")));
-    broken(name, [("KB of code", bytes as f64 / 1024.0, (1..=MOST_CODE_BYTES).contains(&bytes))])
 }
 
 /// The simulator's own checks are a gate too: any that fires is an error.
@@ -85,9 +82,6 @@ fn hold_to_resource_gates(cases: Vec<Case>) {
         let plan = (case.plan)(&planner(arch)).unwrap();
         for source in plan.kernels().iter().map(|kernel| kernel.source()) {
             faults.extend(resource_faults(&case.name, source, arch));
-            if arch == 90 {
-                faults.extend(length_faults(&case.name, source));
-            }
         }
     }
     assert_eq!(faults, [""; 0]);

@@ -115,22 +115,19 @@ impl Nvrtc {
 
     /// The machine code of a kernel.
     pub fn cubin(&self, source: &str, arch: u32) -> Result<Vec<u8>> {
-        self.build(source, &options(arch, &[]), self.functions.cubin)
-    }
-
-    /// What the compiler says of a kernel, with the assembler's account of its registers and spills.
-    #[cfg(feature = "__internals")]
-    pub fn verbose_log(&self, source: &str, arch: u32) -> Result<String> {
-        // On a hit in NVRTC's own cache the assembler does not run, and so says nothing.
-        let options = options(arch, &["--ptxas-options=-v", "--no-cache"]);
-        self.build(source, &options, self.functions.log).map(|log| text(&log))
-    }
-
-    fn build(&self, source: &str, options: &[String], output: (Measure, Fetch)) -> Result<Vec<u8>> {
+        let options = options(arch, &[]);
         let identity = format!("nvrtc {:?} {options:?}", self.version);
         disk::cached(&[source.as_bytes(), identity.as_bytes()], || {
-            self.compile(source, options)?.output(output)
+            self.compile(source, &options)?.output(self.functions.cubin)
         })
+    }
+
+    /// The same, after what the compiler says of it, with the assembler's account of its registers and spills.
+    #[cfg(feature = "__internals")]
+    pub fn verbosely(&self, source: &str, arch: u32) -> Result<(String, Vec<u8>)> {
+        // On a hit in NVRTC's own cache the assembler does not run, and so says nothing.
+        let program = self.compile(source, &options(arch, &["--ptxas-options=-v", "--no-cache"]))?;
+        Ok((text(&program.output(self.functions.log)?), program.output(self.functions.cubin)?))
     }
 
     fn compile(&self, source: &str, options: &[String]) -> Result<Program<'_>> {
