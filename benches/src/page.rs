@@ -34,9 +34,9 @@ pub fn digits(value: f64) -> String {
 /// A time in the unit that suits it.
 pub fn duration(seconds: f64) -> String {
     match seconds {
-        ..1e-6 => format!("{} ns", digits(seconds * 1e9)),
-        ..1e-3 => format!("{} µs", digits(seconds * 1e6)),
-        _ => format!("{} ms", digits(seconds * 1e3)),
+        ..1e-6 => format!("{}\u{a0}ns", digits(seconds * 1e9)),
+        ..1e-3 => format!("{}\u{a0}µs", digits(seconds * 1e6)),
+        _ => format!("{}\u{a0}ms", digits(seconds * 1e3)),
     }
 }
 

@@ -82,10 +82,17 @@ pub fn costs(part: &mut Part) -> Result<(), String> {
         };
         let ours = contest().ours;
         let kernels = [Device::cpu(), Device::simulator()].map(|device| ours(&device).0.kernels().len());
-        let few = most_kernels.is_none_or(|most| kernels.iter().all(|count| *count <= most));
-        let met = few && first <= FIRST_SECONDS && planning <= PLANNING_SECONDS && megabytes <= FUSED_MB;
-        let verdict =
-            part.verdict(most_kernels.map_or("any kernels".into(), |most| format!("{most} kernels")), met);
+        let most = most_kernels.unwrap_or(usize::MAX);
+        let limits = [
+            (format!("{FIRST_SECONDS} s"), first <= FIRST_SECONDS),
+            (format!("{PLANNING_SECONDS} s"), planning <= PLANNING_SECONDS),
+            (format!("{FUSED_MB} MB"), megabytes <= FUSED_MB),
+            (format!("{most} kernels"), kernels.iter().all(|count| *count <= most)),
+        ];
+        let broken: Vec<String> =
+            limits.into_iter().filter(|(_, met)| !met).map(|(limit, _)| limit).collect();
+        let verdict = part
+            .verdict(if broken.is_empty() { "all".into() } else { broken.join(" and ") }, broken.is_empty());
         let kernels = format!("{}, {}", kernels[0], kernels[1]);
         part.row([name, duration(first), duration(planning), format!("{megabytes:.0}"), kernels, verdict]);
     }
