@@ -49,8 +49,8 @@ fn large_orders() {
 }
 
 #[test]
-#[ignore = "slow on the simulator"]
-fn one_matrix_serves_every_kind_of_use() {
+#[ignore = "on request: slow on the simulator"]
+fn on_request_one_matrix_serves_every_kind_of_use() {
     for (systems, n) in [(21, 3), (9, 12), (2, 67)] {
         let (a, b) = (needing_pivots(3, systems, n), random(4, systems, n, n));
         let (ta, tb) = (tensor::<f64, 2>(&a), tensor::<f64, 2>(&b));

@@ -128,8 +128,8 @@ fn eigh_meets_the_ratios_in_a_block() {
 }
 
 #[test]
-#[ignore = "slow on the simulator"]
-fn svd_meets_the_ratios_in_a_block() {
+#[ignore = "on request: slow on the simulator"]
+fn on_request_svd_meets_the_ratios_in_a_block() {
     svd::<f64>(64, 64);
     svd::<f32>(33, 33);
 }

@@ -124,8 +124,8 @@ fn scaled_krylov<T: Real>(systems: usize, scale: f64) {
 }
 
 #[test]
-#[ignore = "slow on the simulator"]
-fn krylov_solvers_take_a_matrix_of_any_size() {
+#[ignore = "on request: slow on the simulator"]
+fn on_request_krylov_solvers_take_a_matrix_of_any_size() {
     for (systems, scale) in BATCHES.into_iter().flat_map(|systems| [(systems, 1e19), (systems, 1e-30)]) {
         scaled_krylov::<f32>(systems, scale);
     }

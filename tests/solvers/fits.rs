@@ -139,8 +139,8 @@ fn it_is_differentiated_at_its_solution() {
 }
 
 #[test]
-#[ignore = "slow on the simulator"]
-fn a_parameter_on_its_bound_moves_with_it() {
+#[ignore = "on request: slow on the simulator"]
+fn on_request_a_parameter_on_its_bound_moves_with_it() {
     let high = V::new(array![0.5, 9.0]);
     let fit = |high: &V| {
         let settings = Settings::new().tolerance(0.0).bounds(&(-V::ones(2)), high);
