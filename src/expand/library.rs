@@ -1,4 +1,4 @@
-//! On the CPU, large dense real operands go to precompiled routines, which are blocked for the caches and can share one
+//! On the CPU, large dense operands go to precompiled routines, which are blocked for the caches and can share one
 //! system among threads. Nothing fuses with those, so each threshold is where they win by more than that costs.
 //! The measurements are in the manual's page on large matrices.
 
@@ -11,7 +11,7 @@ use crate::graph::{BatchClass, Core, Id, Op, Program, Routine, Writer};
 pub struct Thresholds {
     /// The order for LU and Cholesky. A kernel keeps up for as long as the matrix fits the L2 cache.
     pub factor: usize,
-    /// The order for what is rich in products: a product, QR, or substitution with several columns. A rectangle
+    /// The order for what is rich in products: a product, QR, `eig`, or substitution with several columns. A rectangle
     /// needs the size of this square, and for a product a quarter of its side, or for QR an eighth.
     pub blocked: usize,
     /// The order for `eigh`, and the shorter side for `svd`.
@@ -45,11 +45,7 @@ pub(super) fn expand(program: Program, target: Target, least: Thresholds) -> Pro
                 && scopes.of(term.operands[0]) == scopes.of(id)
         };
         let follows = operands.first().is_some_and(follows);
-        let is_real = operands.first().is_some_and(|first| w[*first].ty.core.ty.is_real());
-        if !is_real
-            || !suits(&term.op, &program.operand_cores(id), least, follows)
-                && !is_one_gemm(&program, id, least)
-        {
+        if !suits(&term.op, &program.operand_cores(id), least, follows) && !is_one_gemm(&program, id, least) {
             return w.add(term.op.clone(), operands);
         }
         let whole = |(position, operand): (usize, &Id)| {
@@ -96,6 +92,7 @@ fn suits(op: &Op, operands: &[Core], least: Thresholds, follows_factoring: bool)
                 Routine::Qr | Routine::FormQ => for_qr,
                 Routine::LeastSquares { .. } => for_qr && pays_to_solve,
                 Routine::Eigh { .. } | Routine::Svd { .. } => side >= least.spectral,
+                Routine::Eig { .. } => side >= least.blocked,
                 _ => false,
             }
         }

@@ -146,7 +146,8 @@ fn entry(ty: Ty) -> Entry {
         Ty::F64 => Entry::F64,
         Ty::Int => Entry::U32,
         Ty::Bool | Ty::Status => Entry::U8,
-        Ty::C32 | Ty::C64 => unreachable!("the library takes no complex matrix"),
+        Ty::C32 => Entry::C32,
+        Ty::C64 => Entry::C64,
     }
 }
 
@@ -244,9 +245,10 @@ impl<'a> Prepared<'a> {
                     // SAFETY: the plan gave the matrices their shapes, and `new` their layouts and the workspace.
                     unsafe {
                         let workspace = slice::from_raw_parts_mut(workspace, self.workspace_bytes);
-                        let real = ports.iter().zip(&results).filter(|(port, _)| port.core.ty != Ty::Status);
-                        let real: SmallVec<[Matrix; 4]> = real.map(|(_, result)| *result).collect();
-                        let status = status(routine.run(&operands, &real, workspace, threads));
+                        let numbers =
+                            ports.iter().zip(&results).filter(|(port, _)| port.core.ty != Ty::Status);
+                        let numbers: SmallVec<[Matrix; 4]> = numbers.map(|(_, result)| *result).collect();
+                        let status = status(routine.run(&operands, &numbers, workspace, threads));
                         ports
                             .iter()
                             .zip(&results)
@@ -340,6 +342,7 @@ fn routine(op: &Op, a: Core, is_stored: bool) -> fusemat_faer::Routine {
         Op::Routine(Routine::FormQ) => Library::FormQ,
         Op::Routine(Routine::LeastSquares { transposed }) => Library::LeastSquares { transposed },
         Op::Routine(Routine::Eigh { vectors }) => Library::Eigh { vectors },
+        Op::Routine(Routine::Eig { vectors }) => Library::Eig { vectors },
         Op::Routine(Routine::Svd { left, right }) => Library::Svd { left, right },
         _ => unreachable!("the library has no {op:?}"),
     }

@@ -5,7 +5,7 @@ use fusemat::complex::Complex;
 use fusemat::ndarray::ArrayD;
 use fusemat::{Algorithm, Device, Matrix, Real, Status};
 
-use crate::lapack::{at_order, failures, on_devices};
+use crate::lapack::{at_order, failures, on_devices, through_the_library};
 use crate::{C, Dense, accept, matrix, narrowed, random, size, systems, widened};
 
 /// Matrices of order `n`, each with its name. All are real, and `far` is the range of the graded ones.
@@ -111,20 +111,52 @@ fn complex_matrices_have_small_residuals() {
 }
 
 #[test]
+fn the_library_balances_checks_and_mends() {
+    through_the_library(|| {
+        test::<f64>(24, true);
+        test::<f32>(16, false);
+        badly_scaled(20);
+        not_finite(16);
+    });
+}
+
+#[test]
+#[ignore = "on request: slow without --release"]
+fn on_request_the_library_at_orders_with_many_shifts() {
+    through_the_library(|| {
+        for (n, is_real) in
+            [(16, true), (40, false), (80, true), (80, false), (130, true), (130, false), (300, true)]
+        {
+            test::<f64>(n, is_real);
+            test::<f32>(n, is_real);
+        }
+    });
+}
+
+#[test]
 fn balancing_keeps_the_values_of_a_badly_scaled_matrix() {
-    let all = troubles(6, 2f64.powi(200));
+    badly_scaled(6);
+}
+
+fn badly_scaled(n: usize) {
+    let all = troubles(n, 2f64.powi(200));
     let a: Vec<Dense> =
         ["random", "badly scaled"].map(|name| all.iter().find(|a| a.0 == name).unwrap().1.clone()).into();
     let w = matrix::<f64>(&a).re().eig().0;
     on_devices(|device, name| {
         let w = systems(&device.eval(&w).unwrap());
-        accept::<f64>(&w[0] - &w[1], size(&w[0]), 60, name);
+        accept::<f64>(&w[0] - &w[1], size(&w[0]), 10 * n, name);
     });
 }
 
 #[test]
 fn only_a_system_that_is_not_finite_fails() {
-    let mut a = random(1, 4, 4);
+    not_finite(4);
+    assert_eq!(Matrix::<f64>::zeros(0, 0).eig().0.eval().unwrap().len(), 0);
+}
+
+fn not_finite(n: usize) {
+    let mut a = random(1, n, n);
     (a[1][(3, 0)].re, a[3][(0, 2)].re) = (f64::NAN, f64::INFINITY);
     let (w, v) = matrix::<f64>(&a).re().eig();
     on_devices(|device, name| {
@@ -136,7 +168,6 @@ fn only_a_system_that_is_not_finite_fails() {
         );
         assert!(w[[1, 0]].is_nan() && v[[3, 1, 1]].is_nan() && w[[2, 0]].is_finite(), "{name}");
     });
-    assert_eq!(Matrix::<f64>::zeros(0, 0).eig().0.eval().unwrap().len(), 0);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use fusemat::FailureKind::{NotFinite, NotPositiveDefinite, Singular};
 use fusemat::complex::*;
 use fusemat::{Algorithm, Device, Matrix, Real, Structure, Vector};
 
-use crate::lapack::{at_order, failures, on_devices};
+use crate::lapack::{at_order, failures, on_devices, through_the_library};
 use crate::{C, Dense, SYSTEMS, accept, matrix, random, size, systems};
 
 /// Evaluates the `results` together, and gives each system's to `check`.
@@ -140,17 +140,73 @@ fn eigenvalues_and_singular_values() {
 }
 
 #[test]
+fn the_library_meets_the_ratios() {
+    fn all<T: Real>() {
+        lu::<T>(37);
+        cholesky::<T>(70);
+        [(40, 20), (18, 30)].into_iter().for_each(|(m, n)| qr::<T>(m, n));
+        eigh::<T>(20);
+        [(20, 24), (45, 17)].into_iter().for_each(|(m, n)| svd::<T>(m, n));
+    }
+    through_the_library(|| {
+        all::<f32>();
+        all::<f64>();
+        transposes(20);
+        bad_systems(20);
+    });
+}
+
+#[test]
+fn the_library_multiplies_and_keeps_graded_spectra() {
+    let (n, a) = (20, random(1, 20, 20));
+    let grade = |k: usize| 0.125f64.powi(k as i32);
+    let graded: Vec<Dense> = definite::<f64>(n)[0][..1]
+        .iter()
+        .map(|a| a.map_with_location(|i, j, z| z * grade(i) * grade(j)))
+        .collect();
+    let (m, g) = (matrix::<f64>(&a), matrix::<f64>(&graded));
+    let ((w, v), (u, s, vh)) = (g.eigh(), g.svd());
+    let device = fusemat::internals::library_from(16);
+    let results =
+        vec![m.dot(&m.h()), m.t().dot(&m), w.to_complex().as_column(), v, u, s.to_complex().as_column(), vh];
+    let plan = device.plan(&results).unwrap().to_string();
+    assert!(
+        ["library_product", "library_eigh", "library_svd"].iter().all(|name| plan.contains(name)),
+        "{plan}"
+    );
+    let found: Vec<Dense> = device.eval(&results).unwrap().iter().map(|x| systems(x).remove(0)).collect();
+    let [gram, square, w, v, u, s, vh] = &found[..] else { unreachable!() };
+    let (a, g) = (&a[0], &graded[0]);
+    let diagonal = |values: &Dense| Dense::from_diagonal(&values.column(0));
+    assert_eq!(*gram, Dense::adjoint(gram));
+    accept::<f64>(gram - a * a.adjoint(), size(a).powi(2), n, "gram");
+    accept::<f64>(square - a.transpose() * a, size(a).powi(2), n, "square");
+    accept::<f64>(g * v - v * diagonal(w), size(g), n, "eigh");
+    accept::<f64>(u * diagonal(s) * vh - g, size(g), n, "svd");
+    // The product of the values needs the smallest to their own precision.
+    let pivots = g.clone().lu().u().diagonal();
+    for values in [w, s] {
+        let ratio = values.iter().zip(&pivots).map(|(x, pivot)| x.norm() / pivot.norm());
+        assert!((ratio.product::<f64>() - 1.0).abs() < 1e-9, "{values}");
+    }
+}
+
+#[test]
 fn a_matrix_its_transpose_and_its_adjoint() {
-    let (a, b) = (general::<f64>(4, 4), random(2, 4, 1));
+    transposes(4);
+}
+
+fn transposes(n: usize) {
+    let (a, b) = (general::<f64>(n, n), random(2, n, 1));
     let (m, rhs) = (matrix::<f64>(&a), matrix::<f64>(&b));
     each_system(
-        4,
+        n,
         [m.solve(&rhs), m.t().solve(&rhs), m.h().solve(&rhs), m.inv()],
         |s, [x, y, z, inverse], at| {
             solves::<f64>(&a[s], x, &b[s], at);
             solves::<f64>(&a[s].transpose(), y, &b[s], at);
             solves::<f64>(&a[s].adjoint(), z, &b[s], at);
-            solves::<f64>(&a[s], inverse, &Dense::identity(4, 4), at);
+            solves::<f64>(&a[s], inverse, &Dense::identity(n, n), at);
         },
     );
 }
@@ -230,11 +286,15 @@ fn only_the_adjoint_makes_a_gram_matrix() {
 
 #[test]
 fn a_bad_system_fails_alone() {
-    let mut a = vec![Dense::identity(2, 2); 4];
+    bad_systems(2);
+}
+
+fn bad_systems(n: usize) {
+    let mut a = vec![Dense::identity(n, n); 4];
     (a[1][(1, 1)], a[2][(1, 1)], a[3][(1, 0)]) = (C::ZERO, C::new(1.0, f64::NAN), C::new(0.0, 2.0));
     let m = matrix::<f64>(&a);
     on_devices(|device, name| {
-        let ((x, _), status) = device.eval_partial((&m.solve(&Vector::ones(2)), &m.cholesky())).unwrap();
+        let ((x, _), status) = device.eval_partial((&m.solve(&Vector::ones(n)), &m.cholesky())).unwrap();
         assert_eq!(failures(&status, 0), [(1, Singular), (2, NotFinite)], "{name}");
         assert_eq!(failures(&status, 1), [(1, NotPositiveDefinite), (3, NotPositiveDefinite)], "{name}");
         assert!(

@@ -11,9 +11,11 @@ use faer::linalg::qr::no_pivoting::factor::recommended_block_size;
 use faer::linalg::svd::bidiag::bidiag_in_place;
 use faer::mat::AsMatMut;
 use faer::prelude::{Reborrow, ReborrowMut};
+use faer::traits::num_traits::{Float, NumCast, Zero};
 use faer::{Conj, MatMut, MatRef, Par};
 
-use crate::{Real, matrix, vector};
+use crate::field::{Real, normaliser, parts_mut};
+use crate::{Field, matrix, vector};
 
 /// The sweeps that each value may take. Two or three are usual.
 const SWEEPS: usize = 30;
@@ -22,31 +24,39 @@ const SWEEPS: usize = 30;
 type Vectors<'a, T> = Option<MatMut<'a, T>>;
 
 /// Whether the rows, or the columns, that are not zero differ by more than half the digits.
-pub(crate) fn is_graded<T: Real>(a: MatRef<T>, symmetric: bool) -> bool {
-    let (mut rows, mut columns) = (vec![T::zero(); a.nrows()], vec![T::zero(); a.ncols()]);
+pub(crate) fn is_graded<T: Field>(a: MatRef<T>, symmetric: bool) -> bool {
+    let (mut rows, mut columns) = (vec![T::Part::zero(); a.nrows()], vec![T::Part::zero(); a.ncols()]);
     for (j, largest) in columns.iter_mut().enumerate() {
-        let column = vector::row(a.transpose(), j);
+        let column = vector::column(a, j);
         *largest = vector::largest(column);
-        rows.iter_mut().zip(column).for_each(|(row, entry)| *row = row.max(entry.abs()));
+        rows.iter_mut().zip(column).for_each(|(row, entry)| *row = row.max(entry.size()));
     }
     if symmetric {
         // Only the lower triangle is there.
         rows.iter_mut().zip(columns.drain(..)).for_each(|(row, column)| *row = row.max(column));
     }
-    let least = vector::largest(&rows) * T::epsilon().sqrt();
-    rows.iter().chain(&columns).any(|size| *size > T::zero() && *size < least)
+    let least = vector::largest(&rows) * T::Part::epsilon().sqrt();
+    rows.iter().chain(&columns).any(|size| !size.is_zero() && *size < least)
 }
 
 /// Tells whether it converged. `a` is a lower triangle, and is overwritten.
-pub(crate) fn eigh<T: Real>(mut a: MatMut<T>, w: &mut [T], mut v: Vectors<T>, stack: &mut MemStack) -> bool {
+pub(crate) fn eigh<T: Field>(
+    mut a: MatMut<T>,
+    w: &mut [T::Part],
+    mut v: Vectors<T>,
+    stack: &mut MemStack,
+) -> bool {
     let n = a.ncols();
     let (mut h, stack) = matrix::temporary(recommended_block_size::<T>(n, n), n - 1, stack);
     let mut h = h.as_mat_mut();
     tridiag_in_place(a.rb_mut(), h.rb_mut(), Par::Seq, stack, Default::default());
-    w.iter_mut().enumerate().for_each(|(i, w)| *w = a[(i, i)]);
-    let mut e: Vec<T> = (1..n).map(|i| a[(i, i - 1)]).collect();
+    w.iter_mut().enumerate().for_each(|(i, w)| *w = a[(i, i)].re());
+    // Scaling the vectors by these phases leaves a real problem.
+    let (mut e, mut phases) = (vec![T::Part::zero(); n - 1], vec![T::one(); n]);
+    (1..n).for_each(|i| (e[i - 1], phases[i]) = (a[(i, i - 1)] * phases[i - 1]).polar());
+    set_diagonal(v.rb_mut(), &phases);
     let converged = diagonalise(w, &mut e, [v.rb_mut(), None], false);
-    sort(w, [v.rb_mut(), None], |x, y| x < y);
+    matrix::sort(w, [v.rb_mut(), None], |x, y| x < y);
     if let Some(v) = v {
         reflect(a.rb().get(1.., ..n - 1), h.rb(), Conj::No, v.get_mut(1.., ..), Par::Seq, stack);
     }
@@ -54,9 +64,9 @@ pub(crate) fn eigh<T: Real>(mut a: MatMut<T>, w: &mut [T], mut v: Vectors<T>, st
 }
 
 /// Tells whether it converged. `a` is not wide, and is overwritten.
-pub(crate) fn svd<T: Real>(
+pub(crate) fn svd<T: Field>(
     mut a: MatMut<T>,
-    s: &mut [T],
+    s: &mut [T::Part],
     [mut u, mut v]: [Vectors<T>; 2],
     stack: &mut MemStack,
 ) -> bool {
@@ -64,34 +74,49 @@ pub(crate) fn svd<T: Real>(
     let (mut h, stack) = matrix::temporary(recommended_block_size::<T>(rows, n), 2 * n - 1, stack);
     let (mut left, mut right) = h.as_mat_mut().split_at_col_mut(n);
     // faer multiplies by a row before it normalises it, so the entries go as high as lets them be squared.
-    let lift = vector::normaliser(T::from(64 * rows).expect("any length is a float") / T::max_value().sqrt());
-    (0..n).for_each(|j| vector::scale(vector::row_mut(a.rb_mut().transpose_mut(), j), lift));
+    let terms: T::Part = NumCast::from(64 * rows).expect("any length is a float");
+    let lift = normaliser(terms / T::Part::max_value().sqrt());
+    (0..n).for_each(|j| vector::scale(vector::column_mut(a.rb_mut(), j), lift));
     bidiag_in_place(a.rb_mut(), left.rb_mut(), right.rb_mut(), Par::Seq, stack, Default::default());
-    s.iter_mut().enumerate().for_each(|(i, s)| *s = a[(i, i)]);
-    let mut e: Vec<T> = (1..n).map(|i| a[(i - 1, i)]).collect();
-    u.rb_mut().into_iter().for_each(|u| matrix::fill(u, T::zero()));
+    let (mut e, mut phases) = (vec![T::Part::zero(); n - 1], [vec![T::one(); n], vec![T::one(); n]]);
+    for i in 0..n {
+        if i > 0 {
+            (e[i - 1], phases[1][i]) = (a[(i - 1, i)].conjugated() * phases[0][i - 1]).polar();
+        }
+        (s[i], phases[0][i]) = (a[(i, i)] * phases[1][i]).polar();
+    }
+    set_diagonal(u.rb_mut(), &phases[0]);
+    set_diagonal(v.rb_mut(), &phases[1]);
     let converged = diagonalise(s, &mut e, [u.rb_mut().map(|u| u.get_mut(..n, ..)), v.rb_mut()], true);
     for (j, value) in s.iter_mut().enumerate().filter(|(_, value)| value.is_sign_negative()) {
         *value = -*value;
-        v.rb_mut().into_iter().for_each(|v| vector::scale(vector::row_mut(v.transpose_mut(), j), -T::one()));
+        v.rb_mut().into_iter().for_each(|v| vector::multiply(vector::column_mut(v, j), -T::one()));
     }
     vector::scale(s, lift.recip());
-    sort(s, [u.rb_mut(), v.rb_mut()], |x, y| x > y);
+    matrix::sort(s, [u.rb_mut(), v.rb_mut()], |x, y| x > y);
     u.into_iter().for_each(|u| reflect(a.rb(), left.rb(), Conj::No, u, Par::Seq, stack));
     if let Some(v) = v {
         let reflectors = a.rb().get(..n - 1, 1..).transpose();
-        reflect(reflectors, right.rb(), Conj::No, v.get_mut(1.., ..), Par::Seq, stack);
+        reflect(reflectors, right.rb(), Conj::Yes, v.get_mut(1.., ..), Par::Seq, stack);
     }
     converged
 }
 
+fn set_diagonal<T: Field>(vectors: Vectors<T>, diagonal: &[T]) {
+    if let Some(mut vectors) = vectors {
+        matrix::fill(vectors.rb_mut(), T::zero());
+        diagonal.iter().enumerate().for_each(|(k, entry)| vectors[(k, k)] = *entry);
+    }
+}
+
 /// Sweeps until `e`, the diagonal beside `d`, is zero, and gathers the rotations in `sides`. The matrix is
 /// symmetric, unless it is `bidiagonal`.
-fn diagonalise<T: Real>(d: &mut [T], e: &mut [T], mut sides: [Vectors<T>; 2], bidiagonal: bool) -> bool {
-    for side in sides.iter_mut().flatten() {
-        matrix::fill(side.rb_mut(), T::zero());
-        side.rb_mut().diagonal_mut().fill(T::one());
-    }
+fn diagonalise<T: Real, V: Field<Part = T>>(
+    d: &mut [T],
+    e: &mut [T],
+    mut sides: [Vectors<V>; 2],
+    bidiagonal: bool,
+) -> bool {
     let (mut outer, mut upwards) = (d.len(), false);
     for _ in 0..SWEEPS * d.len() {
         let Some(end) = e.iter().rposition(|e| e.abs() >= T::min_positive_value()).map(|k| k + 1) else {
@@ -120,7 +145,7 @@ fn diagonalise<T: Real>(d: &mut [T], e: &mut [T], mut sides: [Vectors<T>; 2], bi
 }
 
 /// Zeroes a negligible entry of `e`, or else takes one implicit QR step with Wilkinson's shift.
-fn symmetric_sweep<T: Real>(d: &mut [T], e: &mut [T], v: &mut Vectors<T>) {
+fn symmetric_sweep<T: Real, V: Field<Part = T>>(d: &mut [T], e: &mut [T], v: &mut Vectors<V>) {
     let negligible = |k: &usize| e[*k].abs() <= T::epsilon() * d[*k].abs().sqrt() * d[k + 1].abs().sqrt();
     if let Some(k) = (0..e.len()).rev().find(negligible) {
         e[k] = T::zero();
@@ -145,7 +170,12 @@ fn symmetric_sweep<T: Real>(d: &mut [T], e: &mut [T], v: &mut Vectors<T>) {
 
 /// Zeroes a negligible entry of `e`, or else takes one implicit QR step, with no shift if one would cost the smallest
 /// value its digits.
-fn bidiagonal_sweep<T: Real>(d: &mut [T], e: &mut [T], u: &mut Vectors<T>, v: &mut Vectors<T>) {
+fn bidiagonal_sweep<T: Real, V: Field<Part = T>>(
+    d: &mut [T],
+    e: &mut [T],
+    u: &mut Vectors<V>,
+    v: &mut Vectors<V>,
+) {
     let (last, two) = (e.len() - 1, T::one() + T::one());
     let tolerance = two * two * T::epsilon();
     if e[last].abs() <= tolerance * d[last + 1].abs() {
@@ -197,25 +227,15 @@ fn bidiagonal_sweep<T: Real>(d: &mut [T], e: &mut [T], u: &mut Vectors<T>, v: &m
 }
 
 /// The cosine and sine that turn (f, g) into (r, 0), and r. It turns columns `k` and `k + 1` likewise.
-fn givens<T: Real>(f: T, g: T, vectors: &mut Vectors<T>, k: usize) -> (T, T, T) {
+fn givens<T: Real, V: Field<Part = T>>(f: T, g: T, vectors: &mut Vectors<V>, k: usize) -> (T, T, T) {
     // Subnormal numbers would give a cosine and a sine of too few digits.
-    let scale = vector::normaliser(f.abs().max(g.abs()));
+    let scale = normaliser(f.abs().max(g.abs()));
     let r = (f * scale).hypot(g * scale);
     let (c, s) = if r == T::zero() { (T::one(), T::zero()) } else { (f * scale / r, g * scale / r) };
     if let Some(vectors) = vectors {
         let (x, y) = vectors.rb_mut().transpose_mut().split_at_row_mut(k + 1);
-        let pairs = vector::row_mut(x, k).iter_mut().zip(vector::row_mut(y, 0));
+        let pairs = parts_mut(vector::row_mut(x, k)).iter_mut().zip(parts_mut(vector::row_mut(y, 0)));
         vector::vectorised(|| pairs.for_each(|(x, y)| (*x, *y) = (c * *x + s * *y, c * *y - s * *x)));
     }
     (c, s, r / scale)
-}
-
-/// By selection, which moves each column once.
-fn sort<T: Real>(values: &mut [T], mut sides: [Vectors<T>; 2], before: fn(T, T) -> bool) {
-    for k in 0..values.len() {
-        let first =
-            (k..values.len()).fold(k, |first, j| if before(values[j], values[first]) { j } else { first });
-        values.swap(k, first);
-        sides.iter_mut().flatten().for_each(|side| faer::perm::swap_cols_idx(side.rb_mut(), k, first));
-    }
 }

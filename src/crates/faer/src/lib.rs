@@ -9,6 +9,8 @@
 //! small beside its norm. Work is cut up by shape alone, so bits repeat at any number of threads.
 
 mod cholesky;
+mod eig;
+mod field;
 mod graded;
 mod lu;
 mod matrix;
@@ -24,16 +26,11 @@ use std::slice;
 
 use faer::dyn_stack::{MemStack, StackReq};
 use faer::prelude::{Reborrow, ReborrowMut};
-use faer::traits::RealField;
-use faer::traits::num_traits::Float;
 
+use field::{Complex, Field};
 pub use matrix::{Entry, Matrix};
 pub use threads::Threads;
 use triangular::{Diagonal, Triangle};
-
-trait Real: matrix::Tagged + RealField + Float + Send + Sync + 'static {}
-impl Real for f32 {}
-impl Real for f64 {}
 
 /// Why a system failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,7 +46,7 @@ pub enum Failure {
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs, reason = "the variants describe their fields")]
 pub enum Routine {
-    /// `(a, b) → (a·b)`. A product that is known to be `symmetric` takes half the work.
+    /// `(a, b) → (a·b)`. A product that is known to be `symmetric`, or Hermitian, takes half the work.
     Product { symmetric: bool },
     /// `a → (factors, pivots)`, as LAPACK's `getrf` stores them, with 32-bit pivots counted from 0.
     Lu,
@@ -69,16 +66,21 @@ pub enum Routine {
     FormQ,
     /// `(factors, tau, b) → (x, work)`: the least-squares solution, or the shortest of the `transposed` system.
     LeastSquares { transposed: bool },
-    /// `lower triangle → (w, work, vᵀ if wanted)`.
+    /// `lower triangle → (w, work, vᴴ if wanted)`.
     Eigh { vectors: bool },
-    /// `a → (s, work, uᵀ if wanted, vᵀ if wanted)`, for a matrix that is not tall.
+    /// `a → (w, work, vᵀ if wanted)`, where `w` and `v` are complex.
+    Eig { vectors: bool },
+    /// `a → (s, work, uᴴ if wanted, vᴴ if wanted)`, for a matrix that is not tall.
     Svd { left: bool, right: bool },
 }
 
 impl Routine {
     /// Whether the entries of a result must be adjacent down its columns, and not along its rows.
     pub fn writes_by_columns(self, result: usize) -> bool {
-        matches!((self, result), (Routine::Cholesky { .. } | Routine::Qr, 0) | (Routine::Eigh { .. }, 1))
+        matches!(
+            (self, result),
+            (Routine::Cholesky { .. } | Routine::Qr, 0) | (Routine::Eigh { .. } | Routine::Eig { .. }, 1)
+        )
     }
 
     /// The bytes of workspace that it needs, given the shape of its first operand and the columns of its last.
@@ -86,12 +88,14 @@ impl Routine {
         let needed = match entry {
             Entry::F32 => Routine::needs::<f32>,
             Entry::F64 => Routine::needs::<f64>,
+            Entry::C32 => Routine::needs::<Complex<f32>>,
+            Entry::C64 => Routine::needs::<Complex<f64>>,
             Entry::U32 | Entry::U8 => unreachable!("no routine works on {entry:?}"),
         };
         needed(self, a, columns, threads).unaligned_bytes_required()
     }
 
-    fn needs<T: Real>(self, [rows, cols]: [usize; 2], columns: usize, threads: Threads) -> StackReq {
+    fn needs<T: Field>(self, [rows, cols]: [usize; 2], columns: usize, threads: Threads) -> StackReq {
         match self {
             Routine::Lu => lu::workspace::<T>(rows),
             Routine::Eliminate => StackReq::new::<u32>(rows).and(lu::workspace::<T>(rows)),
@@ -99,6 +103,7 @@ impl Routine {
             Routine::Qr | Routine::FormQ => qr::workspace::<T>(cols),
             Routine::LeastSquares { .. } => qr::workspace::<T>(columns),
             Routine::Eigh { vectors } => spectral::eigh_workspace::<T>(rows, vectors, threads),
+            Routine::Eig { vectors } => eig::workspace::<T>(rows, vectors, threads),
             Routine::Svd { left, right } => {
                 spectral::svd_workspace::<T>([cols, rows], [right, left], threads)
             }
@@ -122,6 +127,8 @@ impl Routine {
         let run = match operands[0].entry {
             Entry::F32 => Routine::run_as::<f32>,
             Entry::F64 => Routine::run_as::<f64>,
+            Entry::C32 => Routine::run_as::<Complex<f32>>,
+            Entry::C64 => Routine::run_as::<Complex<f64>>,
             entry @ (Entry::U32 | Entry::U8) => unreachable!("no routine works on {entry:?}"),
         };
         // SAFETY: it has this function's contract.
@@ -130,7 +137,7 @@ impl Routine {
 
     /// # Safety
     /// As for [`run`](Self::run).
-    unsafe fn run_as<T: Real>(
+    unsafe fn run_as<T: eig::Spectrum>(
         self,
         operands: &[Matrix],
         results: &[Matrix],
@@ -141,6 +148,8 @@ impl Routine {
         let operand = |k: usize| unsafe { operands[k].view::<T>() };
         // SAFETY: the caller vouches for the results, and each is taken once below.
         let result = |k: usize| unsafe { results[k].view_mut::<T>() };
+        // SAFETY: as for `result`.
+        let reals = |k: usize| unsafe { results[k].view_mut::<T::Part>() };
         let seeded = |k: usize, from: usize| {
             let mut copy = result(k);
             matrix::copy(copy.rb_mut(), operand(from), threads);
@@ -176,13 +185,17 @@ impl Routine {
             }
             Routine::Cholesky { zeros } => {
                 let mut l = result(0);
-                let verdict = cholesky::factor(a, l.rb_mut(), result(1).col_mut(0), stack, threads);
+                let verdict = cholesky::factor(a, l.rb_mut(), reals(1).col_mut(0), stack, threads);
                 if zeros {
                     matrix::zero_upper(l);
                 }
                 verdict?;
             }
-            Routine::CholeskySolve => cholesky::solve(a, operand(1).col(0), seeded(0, 2), threads),
+            Routine::CholeskySolve => {
+                // SAFETY: the reciprocals are a readable column of reals.
+                let inverses = unsafe { operands[1].view::<T::Part>() };
+                cholesky::solve(a, inverses.col(0), seeded(0, 2), threads);
+            }
             Routine::Qr => qr::factor(seeded(0, 0), result(1).col_mut(0), stack, threads),
             Routine::FormQ => qr::form_q((a, operand(1).col(0)), result(0), stack, threads),
             Routine::LeastSquares { transposed } => {
@@ -192,14 +205,23 @@ impl Routine {
             Routine::Eigh { vectors } => {
                 let mut lower = result(1);
                 matrix::copy_lower(lower.rb_mut(), a, threads);
+                matrix::make_diagonal_real(lower.rb_mut());
+                // The conjugate matrix has the conjugate vectors.
+                matrix::conjugate(lower.rb_mut());
                 let v = vectors.then(|| result(2).transpose_mut());
-                spectral::eigh(lower, result(0), v, stack, threads)?;
+                spectral::eigh(lower, reals(0), v, stack, threads)?;
+            }
+            Routine::Eig { vectors } => {
+                // SAFETY: as for `result`.
+                let complex = |k: usize| unsafe { results[k].view_mut() };
+                let v = vectors.then(|| complex(2).transpose_mut());
+                eig::decompose(seeded(1, 0), complex(0), v, stack, threads)?;
             }
             Routine::Svd { left, right } => {
                 // The transpose is tall and lies by columns, and its two sides trade places.
                 let sides = [(right, 2 + usize::from(left)), (left, 2)];
                 let sides = sides.map(|(wanted, k)| wanted.then(|| result(k).transpose_mut()));
-                spectral::svd(seeded(1, 0).transpose_mut(), result(0), sides, stack, threads)?;
+                spectral::svd(seeded(1, 0).transpose_mut(), reals(0), sides, stack, threads)?;
             }
         }
         Ok(())

@@ -6,18 +6,19 @@ use faer::dyn_stack::{MemStack, StackReq};
 use faer::linalg::temp_mat_scratch;
 use faer::mat::AsMatMut;
 use faer::prelude::{Reborrow, ReborrowMut};
+use faer::traits::num_traits::Zero;
 use faer::{ColRef, MatMut, MatRef};
 
 use crate::triangular::{Diagonal, NARROW, Triangle, first_half, judge, substitute};
 use crate::vector::{self, vectorised};
-use crate::{Failure, Real, Threads, matrix, product};
+use crate::{Failure, Field, Threads, matrix, product};
 
-pub(crate) fn workspace<T: Real>(rows: usize) -> StackReq {
+pub(crate) fn workspace<T: Field>(rows: usize) -> StackReq {
     temp_mat_scratch::<T>(rows, NARROW)
 }
 
 /// Overwrites `a` with U and, below the diagonal, L. Step k exchanged rows k and `pivots[k]`.
-pub(crate) fn factor<T: Real>(mut a: MatMut<T>, pivots: &mut [u32], stack: &mut MemStack, threads: Threads) {
+pub(crate) fn factor<T: Field>(mut a: MatMut<T>, pivots: &mut [u32], stack: &mut MemStack, threads: Threads) {
     let steps = a.nrows().min(a.ncols());
     pivots.iter_mut().zip(0..).for_each(|(pivot, k)| *pivot = k);
     eliminate(a.rb_mut(), 0..steps, pivots, stack, threads);
@@ -28,7 +29,7 @@ pub(crate) fn factor<T: Real>(mut a: MatMut<T>, pivots: &mut [u32], stack: &mut 
 }
 
 /// Overwrites `x` with A⁻¹·x or A⁻ᵀ·x, given the results of [`factor`].
-pub(crate) fn solve<T: Real>(
+pub(crate) fn solve<T: Field>(
     (lu, pivots): (MatRef<T>, ColRef<u32>),
     transposed: bool,
     mut x: MatMut<T>,
@@ -49,7 +50,7 @@ pub(crate) fn solve<T: Real>(
 }
 
 /// Eliminates below the diagonal in some columns, which are up to date, updating only those. It swaps whole rows.
-fn eliminate<T: Real>(
+fn eliminate<T: Field>(
     mut a: MatMut<T>,
     Range { start, end }: Range<usize>,
     pivots: &mut [u32],
@@ -76,7 +77,7 @@ fn eliminate<T: Real>(
 }
 
 /// Factors a narrow panel, left-looking, and gives its pivots. Each row of `columns` is a column of the panel.
-fn panel<T: Real>(mut columns: MatMut<T>) -> [usize; NARROW] {
+fn panel<T: Field>(mut columns: MatMut<T>) -> [usize; NARROW] {
     let mut pivots = [0; NARROW];
     vectorised(
         #[inline(always)]
@@ -93,7 +94,9 @@ fn panel<T: Real>(mut columns: MatMut<T>) -> [usize; NARROW] {
                 vector::subtract(rest, u, l.get(.., k..));
 
                 let largest = vector::largest(rest);
-                let p = rest.iter().position(|entry| entry.abs() == largest).unwrap_or(0);
+                // If only zeros and NaN are left, the row stays, so that NaN on the diagonal is not taken for a zero.
+                let p =
+                    rest.iter().position(|entry| largest.is_zero() || entry.size() == largest).unwrap_or(0);
                 let pivot = rest[p];
                 *chosen = k + p;
                 for j in 0..columns.nrows() {
@@ -110,7 +113,7 @@ fn panel<T: Real>(mut columns: MatMut<T>) -> [usize; NARROW] {
 }
 
 /// Exchanges row `k` with row `p`, which is not above it.
-fn swap_rows<T: Real>(a: MatMut<T>, k: usize, p: usize) {
+fn swap_rows<T: Field>(a: MatMut<T>, k: usize, p: usize) {
     if p > k {
         let (upper, lower) = a.split_at_row_mut(p);
         vector::row_mut(upper, k).swap_with_slice(vector::row_mut(lower, 0));

@@ -3,10 +3,12 @@
 use faer::dyn_stack::MemStack;
 use faer::linalg::temp_mat_uninit;
 use faer::mat::AsMatMut;
-use faer::prelude::ReborrowMut;
+use faer::prelude::{Reborrow, ReborrowMut};
+use faer::traits::num_traits::{Float, Zero};
 use faer::{MatMut, MatRef};
 
-use crate::{Real, Threads};
+use crate::field::{Complex, normaliser, parts};
+use crate::{Field, Threads, vector};
 
 /// A transposing copy moves square tiles of this side, so that it uses all of each cache line that it touches.
 const TILE: usize = 16;
@@ -19,6 +21,8 @@ const TASK_ENTRIES: usize = 1 << 16;
 pub enum Entry {
     F32,
     F64,
+    C32,
+    C64,
     /// A pivot.
     U32,
     /// A status, which only the caller writes.
@@ -29,7 +33,8 @@ impl Entry {
     /// The size of one entry.
     pub fn bytes(self) -> usize {
         match self {
-            Entry::F64 => 8,
+            Entry::C64 => 16,
+            Entry::F64 | Entry::C32 => 8,
             Entry::F32 | Entry::U32 => 4,
             Entry::U8 => 1,
         }
@@ -47,6 +52,14 @@ impl Tagged for f32 {
 
 impl Tagged for f64 {
     const ENTRY: Entry = Entry::F64;
+}
+
+impl Tagged for Complex<f32> {
+    const ENTRY: Entry = Entry::C32;
+}
+
+impl Tagged for Complex<f64> {
+    const ENTRY: Entry = Entry::C64;
 }
 
 impl Tagged for u32 {
@@ -77,6 +90,8 @@ impl Matrix {
             match self.entry {
                 Entry::F32 => copy::<f32>(self.view_mut(), from.view(), threads),
                 Entry::F64 => copy::<f64>(self.view_mut(), from.view(), threads),
+                Entry::C32 => copy::<Complex<f32>>(self.view_mut(), from.view(), threads),
+                Entry::C64 => copy::<Complex<f64>>(self.view_mut(), from.view(), threads),
                 Entry::U32 => faer::zip!(self.view_mut::<u32>(), from.view::<u32>())
                     .for_each(|faer::unzip!(to, from)| *to = *from),
                 Entry::U8 => unreachable!("a status is not copied"),
@@ -109,7 +124,7 @@ impl Matrix {
 }
 
 /// An unwritten matrix that lies by columns, and the rest of the stack.
-pub(crate) fn temporary<T: Real>(
+pub(crate) fn temporary<T: Field>(
     rows: usize,
     cols: usize,
     stack: &mut MemStack,
@@ -118,7 +133,7 @@ pub(crate) fn temporary<T: Real>(
     unsafe { temp_mat_uninit::<T, _, _>(rows, cols, stack) }
 }
 
-pub(crate) fn copy<T: Real>(to: MatMut<T>, from: MatRef<T>, threads: Threads) {
+pub(crate) fn copy<T: Field>(to: MatMut<T>, from: MatRef<T>, threads: Threads) {
     assert_eq!(to.shape(), from.shape());
     let (rows, cols) = to.shape();
     if rows > 1 && (cols == 1 || to.col_stride().abs() > to.row_stride().abs()) {
@@ -149,13 +164,13 @@ pub(crate) fn copy<T: Real>(to: MatMut<T>, from: MatRef<T>, threads: Threads) {
 }
 
 /// Writes the lower triangle of a square matrix, with zeros above it.
-pub(crate) fn copy_lower<T: Real>(mut to: MatMut<T>, from: MatRef<T>, threads: Threads) {
+pub(crate) fn copy_lower<T: Field>(mut to: MatMut<T>, from: MatRef<T>, threads: Threads) {
     cover_lower(to.rb_mut(), from, threads);
     zero_upper(to);
 }
 
 /// Copies the lower triangle of a square matrix, and some entries above it.
-pub(crate) fn cover_lower<T: Real>(mut to: MatMut<T>, from: MatRef<T>, threads: Threads) {
+pub(crate) fn cover_lower<T: Field>(mut to: MatMut<T>, from: MatRef<T>, threads: Threads) {
     let n = to.ncols();
     for first in (0..n).step_by(2 * TILE) {
         let strip = first..n.min(first + 2 * TILE);
@@ -163,24 +178,65 @@ pub(crate) fn cover_lower<T: Real>(mut to: MatMut<T>, from: MatRef<T>, threads: 
     }
 }
 
-pub(crate) fn zero_upper<T: Real>(mut a: MatMut<T>) {
+pub(crate) fn zero_upper<T: Field>(mut a: MatMut<T>) {
     for j in 1..a.ncols() {
         fill(a.rb_mut().get_mut(..j, j..j + 1), T::zero());
     }
 }
 
-/// Copies the lower triangle of a square matrix over the upper.
-pub(crate) fn mirror<T: Real>(mut a: MatMut<T>, threads: Threads) {
+/// Makes a square matrix Hermitian, given its lower triangle.
+pub(crate) fn mirror<T: Field>(mut a: MatMut<T>, threads: Threads) {
     let n = a.ncols();
     if n <= TILE {
-        return (0..n).for_each(|i| (0..i).for_each(|j| a[(j, i)] = a[(i, j)]));
+        make_diagonal_real(a.rb_mut());
+        return (0..n).for_each(|i| (0..i).for_each(|j| a[(j, i)] = a[(i, j)].conjugated()));
     }
-    let (first, above, below, second) = a.split_at_mut(n / 2, n / 2);
-    copy(above, below.as_ref().transpose(), threads);
+    let (first, mut above, below, second) = a.split_at_mut(n / 2, n / 2);
+    copy(above.rb_mut(), below.as_ref().transpose(), threads);
+    conjugate(above);
     mirror(first, threads);
     mirror(second, threads);
 }
 
-pub(crate) fn fill<T: Real>(mut a: MatMut<T>, value: T) {
+pub(crate) fn fill<T: Field>(mut a: MatMut<T>, value: T) {
     a.fill(value);
+}
+
+pub(crate) fn conjugate<T: Field>(a: MatMut<T>) {
+    if !T::IS_REAL {
+        faer::zip!(a).for_each(|faer::unzip!(entry)| *entry = entry.conjugated());
+    }
+}
+
+pub(crate) fn make_diagonal_real<T: Field>(mut a: MatMut<T>) {
+    (0..a.ncols()).for_each(|k| a[(k, k)] = T::real(a[(k, k)].re()));
+}
+
+/// Brings the largest entry of a matrix that lies by columns near 1, and gives the factor, unless some are not finite.
+pub(crate) fn normalise<T: Field>(mut a: MatMut<T>) -> Option<T::Part> {
+    let columns = || (0..a.ncols()).map(|j| parts(vector::column(a.rb(), j)));
+    if !columns().all(|column| column.iter().all(|part| part.is_finite())) {
+        return None;
+    }
+    let scale = normaliser(columns().map(vector::largest).fold(T::Part::zero(), Float::max));
+    (0..a.ncols()).for_each(|j| vector::scale(vector::column_mut(a.rb_mut(), j), scale));
+    Some(scale)
+}
+
+/// Sorts values and the columns that go with them. It is by selection, which moves each column once.
+pub(crate) fn sort<T: Copy, V: Field>(
+    values: &mut [T],
+    mut sides: [Option<MatMut<V>>; 2],
+    before: fn(T, T) -> bool,
+) {
+    for k in 0..values.len() {
+        let first =
+            (k..values.len()).fold(k, |first, j| if before(values[j], values[first]) { j } else { first });
+        values.swap(k, first);
+        sides.iter_mut().flatten().for_each(|side| faer::perm::swap_cols_idx(side.rb_mut(), k, first));
+    }
+}
+
+pub(crate) fn widen<T: Field, C: Field<Part = T::Part>>(to: MatMut<C>, from: MatRef<T>) {
+    faer::zip!(to, from).for_each(|faer::unzip!(to, from)| *to = C::new(from.re(), from.im()));
 }

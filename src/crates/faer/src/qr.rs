@@ -1,17 +1,20 @@
 //! Householder QR, A = Q·R, by halves of the columns, and least squares by it.
 //!
-//! Q is the product of reflections I − τ·v·vᵀ. As in LAPACK, each v has a leading 1 that is not stored, and
-//! the rest of it lies below the diagonal of R.
+//! Q is the product of reflections I − τ·v·vᴴ. As in LAPACK, each v has a leading 1 that is not stored, the
+//! rest of it lies below the diagonal of R, and that diagonal is real.
 
 use faer::dyn_stack::{MemStack, StackReq};
 use faer::linalg::temp_mat_scratch;
 use faer::mat::AsMatMut;
 use faer::prelude::{Reborrow, ReborrowMut};
-use faer::{Accum, ColMut, ColRef, MatMut, MatRef};
+use faer::traits::num_traits::{Float, Zero};
+use faer::{ColMut, ColRef, MatMut, MatRef};
 
+use crate::field::{normaliser, parts};
+use crate::product::How;
 use crate::triangular::{Diagonal, Triangle, judge, substitute};
 use crate::vector::{self, vectorised};
-use crate::{Failure, Real, Threads, matrix, product};
+use crate::{Failure, Field, Threads, matrix, product};
 
 /// Up to this many columns, reflections are found and applied one by one.
 const PANEL: usize = 8;
@@ -22,12 +25,12 @@ const BLOCK: usize = 64;
 type Factors<'a, T> = (MatRef<'a, T>, ColRef<'a, T>);
 
 /// Enough to factor, or to apply Q to, a matrix of this many columns.
-pub(crate) fn workspace<T: Real>(cols: usize) -> StackReq {
+pub(crate) fn workspace<T: Field>(cols: usize) -> StackReq {
     temp_mat_scratch::<T>(BLOCK, BLOCK).array(2).and(temp_mat_scratch::<T>(cols, BLOCK))
 }
 
 /// Overwrites `a`, which lies by columns, with R and the reflections, whose factors τ go to `tau`.
-pub(crate) fn factor<T: Real>(mut a: MatMut<T>, mut tau: ColMut<T>, stack: &mut MemStack, threads: Threads) {
+pub(crate) fn factor<T: Field>(mut a: MatMut<T>, mut tau: ColMut<T>, stack: &mut MemStack, threads: Threads) {
     if a.ncols() <= PANEL {
         return panel(a.transpose_mut(), tau);
     }
@@ -42,7 +45,7 @@ pub(crate) fn factor<T: Real>(mut a: MatMut<T>, mut tau: ColMut<T>, stack: &mut 
 }
 
 /// Writes the first columns of Q.
-pub(crate) fn form_q<T: Real>(
+pub(crate) fn form_q<T: Field>(
     (qr, tau): Factors<T>,
     mut q: MatMut<T>,
     stack: &mut MemStack,
@@ -58,7 +61,7 @@ pub(crate) fn form_q<T: Real>(
 }
 
 /// Writes the `x` that brings A·x nearest to `y`, which is overwritten.
-pub(crate) fn least_squares<T: Real>(
+pub(crate) fn least_squares<T: Field>(
     factors: Factors<T>,
     mut y: MatMut<T>,
     mut x: MatMut<T>,
@@ -74,7 +77,7 @@ pub(crate) fn least_squares<T: Real>(
 }
 
 /// Writes the shortest `x` with Aᵀ·x = `y`, which is overwritten.
-pub(crate) fn least_norm<T: Real>(
+pub(crate) fn least_norm<T: Field>(
     factors: Factors<T>,
     mut y: MatMut<T>,
     mut x: MatMut<T>,
@@ -87,14 +90,16 @@ pub(crate) fn least_norm<T: Real>(
     let (top, bottom) = x.rb_mut().split_at_row_mut(y.nrows());
     matrix::copy(top, y.rb(), threads);
     matrix::fill(bottom, T::zero());
-    apply(factors, false, x, stack, threads);
+    matrix::conjugate(x.rb_mut());
+    apply(factors, false, x.rb_mut(), stack, threads);
+    matrix::conjugate(x);
     Ok(())
 }
 
-/// Overwrites `x` with Q·x or Qᵀ·x.
-pub(crate) fn apply<T: Real>(
+/// Overwrites `x` with Q·x or Qᴴ·x.
+pub(crate) fn apply<T: Field>(
     (qr, tau): Factors<T>,
-    transposed: bool,
+    adjoint: bool,
     mut x: MatMut<T>,
     stack: &mut MemStack,
     threads: Threads,
@@ -103,18 +108,18 @@ pub(crate) fn apply<T: Real>(
     let width = x.ncols().clamp(PANEL, BLOCK);
     let blocks = tau.nrows().div_ceil(width);
     for step in 0..blocks {
-        let first = width * if transposed { step } else { blocks - 1 - step };
+        let first = width * if adjoint { step } else { blocks - 1 - step };
         let block = first..tau.nrows().min(first + width);
         let factors = (qr.get(first.., block.clone()), tau.get(block));
-        reflect(factors, transposed, x.rb_mut().get_mut(first.., ..), stack, threads);
+        reflect(factors, adjoint, x.rb_mut().get_mut(first.., ..), stack, threads);
     }
 }
 
-/// [`apply`] for one block V, as x − V·w. Each row of w is τ·vᵀ·x, for the x that earlier reflections have left,
-/// and so comes from Vᵀ·x by substitution with a triangle of VᵀV.
-fn reflect<T: Real>(
+/// [`apply`] for one block V, as x − V·w. Each row of w is τ·vᴴ·x, for the x that earlier reflections have left,
+/// and so comes from Vᴴ·x by substitution with a triangle of VᴴV.
+fn reflect<T: Field>(
     (v, tau): Factors<T>,
-    transposed: bool,
+    adjoint: bool,
     x: MatMut<T>,
     stack: &mut MemStack,
     threads: Threads,
@@ -131,19 +136,25 @@ fn reflect<T: Real>(
     (0..k).for_each(|j| head[(j, j)] = T::one());
     let (head, tail, (top, bottom)) = (head.rb(), v.get(k.., ..), x.split_at_row_mut(k));
 
-    product::set(gram.rb_mut(), head.transpose(), head, threads);
-    product::lower(gram.rb_mut(), (Accum::Add, T::one()), tail.transpose(), tail, threads);
-    product::set(w.rb_mut(), head.transpose(), top.rb(), threads);
-    product::add(w.rb_mut(), tail.transpose(), bottom.rb(), threads);
-    let (t, triangle) =
-        if transposed { (gram.rb(), Triangle::Lower) } else { (gram.rb().transpose(), Triangle::Upper) };
-    substitute(t, (triangle, Diagonal::Inverses(tau)), w.rb_mut(), threads);
+    let [set, add] = [How::set(), How::add()].map(|how| how.conjugating(0));
+    product::whole(gram.rb_mut(), set, head.transpose(), head, threads);
+    product::lower(gram.rb_mut(), add, tail.transpose(), tail, threads);
+    product::whole(w.rb_mut(), set, head.transpose(), top.rb(), threads);
+    product::whole(w.rb_mut(), add, tail.transpose(), bottom.rb(), threads);
+    (0..k).for_each(|j| gram[(j, j)] = tau[j].conjugated());
+    let (t, triangle) = if adjoint {
+        (gram.rb(), Triangle::Lower)
+    } else {
+        matrix::conjugate(gram.rb_mut());
+        (gram.rb().transpose(), Triangle::Upper)
+    };
+    substitute(t, (triangle, Diagonal::Inverted), w.rb_mut(), threads);
     product::subtract(top, head, w.rb(), threads);
     product::subtract(bottom, tail, w.rb(), threads);
 }
 
 /// Factors a narrow panel. Each row of `columns` is a column of the panel.
-fn panel<T: Real>(mut columns: MatMut<T>, mut tau: ColMut<T>) {
+fn panel<T: Field>(mut columns: MatMut<T>, mut tau: ColMut<T>) {
     vectorised(
         #[inline(always)]
         || {
@@ -152,7 +163,7 @@ fn panel<T: Real>(mut columns: MatMut<T>, mut tau: ColMut<T>) {
                 for j in k + 1..columns.nrows() {
                     let (column, v) = vector::row_beside(columns.rb_mut(), j, k..k + 1);
                     let (v, (top, bottom)) = (v.get(.., k + 1..), column.split_at_mut(k + 1));
-                    let w = (top[k] + vector::dot(vector::row(v, 0), bottom)) * tau[k];
+                    let w = (top[k] + vector::dot(vector::row(v, 0), bottom)) * tau[k].conjugated();
                     top[k] -= w;
                     vector::subtract(bottom, &[w], v);
                 }
@@ -163,17 +174,17 @@ fn panel<T: Real>(mut columns: MatMut<T>, mut tau: ColMut<T>) {
 
 /// Overwrites a column with its reflected length and the rest of v, and gives τ.
 #[inline(always)]
-fn householder<T: Real>(column: &mut [T]) -> T {
+fn householder<T: Field>(column: &mut [T]) -> T {
     let (first, below) = column.split_at_mut(1);
-    // A column with nothing below its diagonal is left as it is. The squares cannot tell, as they may underflow.
-    if below.iter().all(|entry| entry.is_zero()) {
+    // A real entry with nothing below it is left as it is. The squares cannot tell, as they may underflow.
+    if below.iter().all(|entry| entry.is_zero()) && first[0].im().is_zero() {
         return T::zero();
     }
-    let scale = vector::normaliser(vector::largest(below).max(first[0].abs()));
+    let scale = normaliser(vector::largest(parts(below)).max(vector::largest(parts(first))));
     vector::scale(below, scale);
-    let (alpha, tail) = (first[0] * scale, vector::dot(below, below));
-    let beta = -(alpha * alpha + tail).sqrt().copysign(alpha);
-    vector::scale(below, (alpha - beta).recip());
-    first[0] = beta / scale;
-    (beta - alpha) / beta
+    let (alpha, tail) = (first[0].times(scale), vector::dot(parts(below), parts(below)));
+    let beta = -((alpha.conjugated() * alpha).re() + tail).sqrt().copysign(alpha.re());
+    vector::multiply(below, T::one().over(alpha - T::real(beta)));
+    first[0] = T::real(beta / scale);
+    T::new((beta - alpha.re()) / beta, -alpha.im() / beta)
 }

@@ -6,7 +6,7 @@ use faer::prelude::{Reborrow, ReborrowMut};
 use faer::{ColRef, MatMut, MatRef};
 
 use crate::vector::{self, vectorised};
-use crate::{Failure, Real, Threads, matrix, product};
+use crate::{Failure, Field, Threads, matrix, product};
 
 /// Recursions end at this order, where a product costs more to call than it saves.
 pub(crate) const NARROW: usize = 16;
@@ -20,19 +20,21 @@ pub(crate) enum Triangle {
 
 /// What stands on the diagonal.
 #[derive(Clone, Copy)]
-pub(crate) enum Diagonal<'a, T> {
+pub(crate) enum Diagonal<'a, T: Field> {
     /// Ones, which are not stored.
     Unit,
     Pivots,
-    /// Pivots whose reciprocals are in this column.
-    Inverses(ColRef<'a, T>),
+    /// The pivots' reciprocals.
+    Inverted,
+    /// Real pivots whose reciprocals are in this column.
+    Inverses(ColRef<'a, T::Part>),
 }
 
 /// Reports the first bad pivot on the diagonal of `u`, and then fills `x` with NaN.
-pub(crate) fn judge<T: Real>(u: MatRef<T>, x: MatMut<T>) -> Result<(), Failure> {
+pub(crate) fn judge<T: Field>(u: MatRef<T>, x: MatMut<T>) -> Result<(), Failure> {
     let mut pivots = u.diagonal().column_vector().iter();
-    let Some(bad) = pivots.find(|pivot| pivot.is_zero() || !pivot.is_finite()) else { return Ok(()) };
-    matrix::fill(x, T::nan());
+    let Some(bad) = pivots.find(|pivot| pivot.is_zero() || !pivot.has_finite_parts()) else { return Ok(()) };
+    matrix::fill(x, T::not_a_number());
     Err(if bad.is_zero() { Failure::Singular } else { Failure::NotFinite })
 }
 
@@ -42,7 +44,7 @@ pub(crate) fn first_half(n: usize) -> usize {
 }
 
 /// Overwrites `x`, which lies by rows, with T⁻¹·x, where T is one triangle of `t`.
-pub(crate) fn substitute<T: Real>(
+pub(crate) fn substitute<T: Field>(
     t: MatRef<T>,
     (triangle, diagonal): (Triangle, Diagonal<T>),
     mut x: MatMut<T>,
@@ -74,7 +76,7 @@ pub(crate) fn substitute<T: Real>(
     solve(second, rest);
 }
 
-fn narrow<T: Real>(t: MatRef<T>, (triangle, diagonal): (Triangle, Diagonal<T>), mut x: MatMut<T>) {
+fn narrow<T: Field>(t: MatRef<T>, (triangle, diagonal): (Triangle, Diagonal<T>), mut x: MatMut<T>) {
     let (n, mut weights) = (x.nrows(), [T::zero(); NARROW]);
     vectorised(
         #[inline(always)]
@@ -90,6 +92,7 @@ fn narrow<T: Real>(t: MatRef<T>, (triangle, diagonal): (Triangle, Diagonal<T>), 
                 match diagonal {
                     Diagonal::Unit => {}
                     Diagonal::Pivots => vector::divide(row, t[(i, i)]),
+                    Diagonal::Inverted => vector::multiply(row, t[(i, i)]),
                     Diagonal::Inverses(inverses) => vector::scale(row, inverses[i]),
                 }
             }

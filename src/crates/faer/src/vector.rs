@@ -5,10 +5,11 @@
 
 use std::ops::Range;
 
+use faer::traits::num_traits::{Float, Zero};
 use faer::traits::pulp::Arch;
 use faer::{MatMut, MatRef};
 
-use crate::Real;
+use crate::field::{Field, normaliser, parts_mut};
 
 /// Entries that are worked on together, in several registers so that none waits for the last.
 const RUN: usize = 16;
@@ -30,6 +31,15 @@ pub(crate) fn row_mut<T>(a: MatMut<'_, T>, i: usize) -> &mut [T] {
     a.row_mut(i).try_as_row_major_mut().expect("it lies by rows").as_slice_mut()
 }
 
+/// A column of a matrix that lies by columns.
+pub(crate) fn column<T>(a: MatRef<'_, T>, j: usize) -> &[T] {
+    row(a.transpose(), j)
+}
+
+pub(crate) fn column_mut<T>(a: MatMut<'_, T>, j: usize) -> &mut [T] {
+    row_mut(a.transpose_mut(), j)
+}
+
 /// Row `i` to be written, beside some `others` to be read, which must lie all before it or all after.
 #[inline(always)]
 pub(crate) fn row_beside<T>(a: MatMut<'_, T>, i: usize, others: Range<usize>) -> (&mut [T], MatRef<'_, T>) {
@@ -44,10 +54,10 @@ pub(crate) fn row_beside<T>(a: MatMut<'_, T>, i: usize, others: Range<usize>) ->
 
 /// `y -= Σ weights[k] · rows[k]`.
 #[inline(always)]
-pub(crate) fn subtract<T: Real>(y: &mut [T], weights: &[T], rows: MatRef<T>) {
+pub(crate) fn subtract<T: Field>(y: &mut [T], weights: &[T], rows: MatRef<T>) {
     assert!(rows.shape() == (weights.len(), y.len()) && rows.col_stride() == 1);
     #[inline(always)]
-    fn runs<T: Real, const N: usize>(y: &mut [T], first: usize, weights: &[T], rows: MatRef<T>) -> usize {
+    fn runs<T: Field, const N: usize>(y: &mut [T], first: usize, weights: &[T], rows: MatRef<T>) -> usize {
         let runs = y[first..].as_chunks_mut::<N>().0;
         for (count, run) in runs.iter_mut().enumerate() {
             let mut rest = *run;
@@ -68,7 +78,12 @@ pub(crate) fn subtract<T: Real>(y: &mut [T], weights: &[T], rows: MatRef<T>) {
 }
 
 #[inline(always)]
-pub(crate) fn scale<T: Real>(x: &mut [T], factor: T) {
+pub(crate) fn scale<T: Field>(x: &mut [T], factor: T::Part) {
+    multiply(parts_mut(x), factor);
+}
+
+#[inline(always)]
+pub(crate) fn multiply<T: Field>(x: &mut [T], factor: T) {
     for entry in x {
         *entry *= factor;
     }
@@ -76,31 +91,32 @@ pub(crate) fn scale<T: Real>(x: &mut [T], factor: T) {
 
 /// Divides by a pivot, through its reciprocal unless that overflows or loses digits.
 #[inline(always)]
-pub(crate) fn divide<T: Real>(x: &mut [T], pivot: T) {
-    if x.len() > 1 && pivot.recip().is_normal() {
-        return scale(x, pivot.recip());
+pub(crate) fn divide<T: Field>(x: &mut [T], pivot: T) {
+    let inverse = T::one().over(pivot);
+    if x.len() > 1 && inverse.size().is_normal() {
+        return multiply(x, inverse);
     }
     for entry in x {
-        *entry /= pivot;
+        *entry = entry.over(pivot);
     }
 }
 
-/// The largest magnitude, passing over NaN.
+/// The largest [size](Field::size), passing over NaN.
 #[inline(always)]
-pub(crate) fn largest<T: Real>(x: &[T]) -> T {
-    let larger = |most: T, entry: &T| if entry.abs() > most { entry.abs() } else { most };
-    let ((runs, rest), mut most) = (x.as_chunks::<8>(), [T::zero(); 8]);
+pub(crate) fn largest<T: Field>(x: &[T]) -> T::Part {
+    let larger = |most: T::Part, size: T::Part| if size > most { size } else { most };
+    let ((runs, rest), mut most) = (x.as_chunks::<8>(), [T::Part::zero(); 8]);
     for run in runs {
         for lane in 0..8 {
-            most[lane] = larger(most[lane], &run[lane]);
+            most[lane] = larger(most[lane], run[lane].size());
         }
     }
-    rest.iter().fold(most.iter().fold(T::zero(), larger), larger)
+    rest.iter().map(|entry| entry.size()).chain(most).fold(T::Part::zero(), larger)
 }
 
-/// A sum of sums, three deep, since a long running one loses digits.
+/// xᴴ·y, as a sum of sums, three deep, since a long running one loses digits.
 #[inline(always)]
-pub(crate) fn dot<T: Real>(x: &[T], y: &[T]) -> T {
+pub(crate) fn dot<T: Field>(x: &[T], y: &[T]) -> T {
     const BLOCK: usize = 4096;
     let mut total = T::zero();
     for (x, y) in x.chunks(64 * BLOCK).zip(y.chunks(64 * BLOCK)) {
@@ -114,24 +130,21 @@ pub(crate) fn dot<T: Real>(x: &[T], y: &[T]) -> T {
 }
 
 #[inline(always)]
-fn short_dot<T: Real>(x: &[T], y: &[T]) -> T {
+fn short_dot<T: Field>(x: &[T], y: &[T]) -> T {
     let ((xs, x_rest), (ys, y_rest), mut sums) =
         (x.as_chunks::<RUN>(), y.as_chunks::<RUN>(), [T::zero(); RUN]);
     for (x, y) in xs.iter().zip(ys) {
         for lane in 0..RUN {
-            sums[lane] += x[lane] * y[lane];
+            sums[lane] += x[lane].conjugated() * y[lane];
         }
     }
-    let rest = x_rest.iter().zip(y_rest).fold(T::zero(), |sum, (x, y)| sum + *x * *y);
+    let rest = x_rest.iter().zip(y_rest).fold(T::zero(), |sum, (x, y)| sum + x.conjugated() * *y);
     sums.iter().fold(rest, |sum, part| sum + *part)
 }
 
-/// A power of two that brings `largest` near 1, and whose reciprocal is normal too.
-pub(crate) fn normaliser<T: Real>(largest: T) -> T {
-    if !largest.is_finite() || largest.is_zero() {
-        return T::one();
-    }
-    let exponent = |x: T| i32::from(x.integer_decode().1) - i32::from(T::one().integer_decode().1);
-    let limit = -exponent(T::min_positive_value());
-    (T::one() + T::one()).powi(-exponent(largest).clamp(-limit, limit))
+/// Gives a vector the norm 1, or NaN if it is zero or not finite.
+pub(crate) fn make_unit<T: Field>(x: &mut [T]) {
+    let x = parts_mut(x);
+    multiply(x, normaliser(largest(x)));
+    multiply(x, dot(x, x).sqrt().recip());
 }
