@@ -242,3 +242,42 @@ fn a_launched_loop_keeps_the_systems_that_it_passes_over() {
         }
     }
 }
+
+/// Only a large batch refills its lanes, so the same systems in small batches show what each must give.
+#[test]
+fn refilled_lanes_give_each_system_its_own_steps() {
+    let (count, most) = (4096 + 70, 12);
+    let mut matrices = needing_pivots(1, count, 4);
+    matrices[77].fill(0.0);
+    // Some systems start at their end, some reach the limit, and one fails.
+    let wanted = Array::from_shape_fn(count, |s| {
+        [0.0, 1.0, 3.0, 2.0, 40.0, 1.0, 5.0][s * s % 11 % 7] + f64::from(s == 77)
+    });
+    let run = |device: &Device, systems: std::ops::Range<usize>| {
+        let (a, wanted) = (
+            tensor::<f64, 2>(&matrices[systems.clone()]),
+            Scalar::new(wanted.slice(fusemat::ndarray::s![systems])),
+        );
+        let ((x, _), steps) = iterate(
+            most,
+            (a.col(0), Scalar::from(0.0)),
+            |(_, taken)| taken.ge(&wanted),
+            |(x, taken)| {
+                let y = (&a * (x.norm() + 1.0) + x.outer(x) * taken).solve(x);
+                (&y / y.norm(), taken + 1.0)
+            },
+        );
+        let outputs = (&(x + a.row(1)), &steps);
+        let refills = device.plan(outputs).unwrap().kernels()[0].source().contains("_bank");
+        let ((x, steps), status) = device.eval_partial(outputs).unwrap();
+        let failed: Vec<usize> = status.failures().map(|failure| failure.index()[0]).collect();
+        (refills, x.iter().map(|x| x.to_bits()).collect::<Vec<_>>(), steps, failed)
+    };
+    let cpu = Device::cpu();
+    let (whole, first, rest) = (run(&cpu, 0..count), run(&cpu, 0..2001), run(&cpu, 2001..count));
+    assert_eq!((whole.0, first.0), (true, false));
+    let spared = |bits: &[u64]| [&bits[..4 * 77], &bits[4 * 78..]].concat();
+    assert!(spared(&whole.1) == spared(&[first.1, rest.1].concat()));
+    assert!((0..count).all(|s| s == 77 || whole.2[[s]] == wanted[s].min(most as f64)));
+    assert_eq!((whole.3, first.3, rest.3), (vec![77], vec![77], vec![]));
+}

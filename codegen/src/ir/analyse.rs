@@ -1,7 +1,10 @@
 //! Questions that mappings ask of the team IR: what a block touches, and how much work it is.
 
-use super::team::{Array, ArrayDecl, Axis, Expr, Kernel, Kind, Stmt, Var};
-use super::{Binary, Counter, Index, Ty};
+use super::team::{Array, ArrayDecl, Axis, Expr, Kernel, Kind, SYSTEM, SYSTEMS, Stmt, Var};
+use super::{Atom, Binary, Counter, Index, Ty};
+
+/// The entries of a system from which its interleaving with others decides how it is best moved.
+const LONG_INTERLEAVED: usize = 32;
 
 /// One mention of an array.
 #[derive(Clone, Copy, Debug)]
@@ -112,6 +115,34 @@ pub fn accesses(block: &[Stmt]) -> Vec<Access<'_>> {
     all
 }
 
+/// Whether any index of a block depends on `counter`, or the place of any window that it touches.
+pub(crate) fn mentions(kernel: &Kernel, block: &[Stmt], counter: Counter) -> bool {
+    let in_access = |access: &Access| {
+        let origin = kernel.arrays[access.array.id].window.as_ref().map(|window| &window.origin);
+        let entry = access.entry.into_iter().flat_map(|(row, col)| [row, col]);
+        entry.chain(origin).any(|index| index.mentions(counter))
+    };
+    let in_stmt = |stmt: &Stmt| {
+        let own: Vec<&Index> = match stmt {
+            Stmt::Lookup { at, .. } | Stmt::PivotRank { first: at, .. } => vec![at],
+            Stmt::Fetch { at, stride, .. } => vec![at, stride],
+            Stmt::If { tests, .. } => tests.iter().collect(),
+            Stmt::SwapRows { row, end, spans, .. } => {
+                spans.iter().flat_map(|span| [&span.start, &span.end]).chain([row, end]).collect()
+            }
+            _ => Vec::new(),
+        };
+        let mut found = own.iter().any(|index| index.mentions(counter));
+        if let Some(value) = stmt.value() {
+            value.visit(&mut |expr| {
+                found |= matches!(&expr.kind, Kind::Index(index) if index.mentions(counter))
+            });
+        }
+        found || stmt.axis().is_some_and(|axis| axis.mentions(counter))
+    };
+    accesses(block).iter().any(in_access) || statements(block).into_iter().any(in_stmt)
+}
+
 /// The variables declared outside a block that it folds into.
 pub fn outer_folds(block: &[Stmt]) -> Vec<(Var, Binary)> {
     let (mut declared, mut folds) = (Vec::new(), Vec::new());
@@ -174,6 +205,35 @@ impl Kernel {
             .into_iter()
             .filter_map(Stmt::axis)
             .any(|axis| window.origin.mentions(axis.counter))
+    }
+
+    /// The first loop in which systems stop, and whose most steps only the launch knows: its position in the body, its
+    /// axis, its mask and its own body.
+    pub(crate) fn open_loop(&self) -> Option<(usize, &Axis, Var, &[Stmt])> {
+        self.body.iter().enumerate().find_map(|(position, stmt)| match stmt {
+            Stmt::Repeat { axis, active, body } if axis.trips().as_constant().is_none() => {
+                Some((position, axis, *active, &body[..]))
+            }
+            _ => None,
+        })
+    }
+
+    /// If an array is a window on long systems whose entries lie beside those of the next system, for how many systems
+    /// from this one on that holds.
+    pub(crate) fn interleaved(&self, array: Array) -> Option<Index> {
+        let window = self.arrays[array.id].window.as_ref().filter(|_| array.entries() >= LONG_INTERLEAVED)?;
+        if window.origin.stride(SYSTEM) == Some(1) {
+            return Some(Index::size(SYSTEMS) - SYSTEM);
+        }
+        // Under several batch axes, the origin is the remainder by the last one's length, and a function of the quotient.
+        window.origin.terms().iter().find_map(|(atom, coefficient)| match atom {
+            Atom::Remainder(sides) if *coefficient == 1 && sides[0] == SYSTEM.into() => {
+                let rest = &window.origin - Index::from(atom.clone());
+                rest.sees_only(SYSTEM, &Atom::Quotient(sides.clone()))
+                    .then(|| &sides[1] - Index::from(atom.clone()))
+            }
+            _ => None,
+        })
     }
 
     /// Whether `array` is a window on a buffer.

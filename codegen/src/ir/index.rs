@@ -86,6 +86,15 @@ impl Index {
         self.terms.iter().any(|(atom, _)| atom.mentions(counter))
     }
 
+    /// Whether the value depends on `counter` only through `atom`.
+    pub fn sees_only(&self, counter: Counter, atom: &Atom) -> bool {
+        self.terms.iter().all(|(own, _)| {
+            own == atom
+                || *own != Atom::Counter(counter)
+                    && own.operands().iter().all(|side| side.sees_only(counter, atom))
+        })
+    }
+
     /// How far the value moves when `counter` steps by one, if that is a constant.
     pub fn stride(&self, counter: Counter) -> Option<i64> {
         let mut stride = 0;

@@ -1,7 +1,7 @@
 //! The default schedule on a CPU. The thresholds come from the sweep in `benches`.
 
 use super::{BatchClass, Mapping, Processor, Schedule, Stores};
-use crate::ir::analyse::{accesses, statements};
+use crate::ir::analyse::{accesses, statements, work};
 use crate::ir::team::{Array, Kernel, Stmt};
 
 /// The largest order at which a lane per system wins. Beyond it a tile of systems outgrows the L2 cache,
@@ -33,6 +33,12 @@ const CHASED_FETCHES: usize = 4;
 const MANY_SYSTEMS: BatchClass = BatchClass::Many;
 /// A smaller batch of systems this small stays in the caches, where prefetches cost a fifth of a Kalman update's time.
 const CACHED_BYTES: usize = 512;
+
+/// A lane's share of this many tiles is within about a tenth of its neighbours', and the least batch that has a queue
+/// still makes dozens of teams.
+const QUEUE_TILES: usize = 16;
+/// A step of fewer statements costs little more than it does to ask whether a lane is waiting.
+const QUEUED_WORK: u64 = 100;
 
 /// Up to this order, pivoting and sweeps wait on their comparisons, and a whole register fills more of each wait.
 const WAITING_ORDER: usize = 16;
@@ -68,11 +74,18 @@ pub(super) fn choose(kernel: &Kernel, processor: Processor, systems: BatchClass)
     let chases =
         kernel.body.iter().filter(|stmt| matches!(stmt, Stmt::Fetch { .. })).count() >= CHASED_FETCHES;
     let cached = across && systems < MANY_SYSTEMS && kernel.traffic().0 + kernel.traffic().1 <= CACHED_BYTES;
+    let is_heavy =
+        |(.., body): (_, _, _, &[Stmt])| work(body, &|_| None).is_none_or(|work| work >= QUEUED_WORK);
+    let queues = across && systems >= MANY_SYSTEMS && kernel.open_loop().is_some_and(is_heavy);
+    // Two tiles of a grid's lines use all of each cache line, and fill each other's waits in a sweep.
+    let sweeps = systems >= MANY_SYSTEMS && order <= 3 && arrays().any(|a| kernel.interleaved(a).is_some());
+    let pairs = tiny && (chases || recurs && registers >= 32) || sweeps;
 
     Schedule {
         mapping: if across { Mapping::Lanes } else { Mapping::Within },
         lanes: if halved || crowded { lanes / 2 } else { lanes },
-        tiles: if across && tiny && (chases || recurs && registers >= 32) { 2 } else { 1 },
+        tiles: if across && pairs && !queues { 2 } else { 1 },
+        queue: if queues { QUEUE_TILES } else { 1 },
         unroll: if across && small { UNROLL_WHOLE } else { UNROLL_TILE },
         accumulators: registers / 2,
         panel: if order > UNBLOCKED_ORDER { panel } else { 0 },

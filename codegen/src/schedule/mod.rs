@@ -149,6 +149,8 @@ pub struct Schedule {
     /// With a lane per system, the tiles of systems whose instructions alternate, so that each fills the other's
     /// waits; elsewhere 1.
     pub tiles: usize,
+    /// With a lane per system and one tile, the tiles from which lanes are refilled as their systems stop; or else 1.
+    pub queue: usize,
     /// The threads of a block; 1 on a CPU.
     pub threads: usize,
     /// The most statements that a loop is unrolled to.
@@ -198,6 +200,7 @@ impl Schedule {
             mapping: Mapping::Within,
             lanes: 1,
             tiles: 1,
+            queue: 1,
             threads: 1,
             unroll: 0,
             accumulators: 1,

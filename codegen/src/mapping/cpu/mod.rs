@@ -4,8 +4,10 @@
 //! translator. It carries several *iterations* of the enclosing parallel loops at once and emits each
 //! statement for all of them in turn; that is all there is to patches.
 
+mod interleaved;
 mod place;
 mod prefetch;
+mod queue;
 mod search;
 mod shuffle;
 mod strips;
@@ -21,6 +23,7 @@ use crate::ir::team::{Kernel, PART, SYSTEM};
 use crate::ir::{Counter, Index};
 use crate::{Mapping, Schedule};
 use place::Places;
+use queue::Queue;
 use translate::Iteration;
 
 struct Translator<'a> {
@@ -49,17 +52,23 @@ pub(crate) fn map(mut kernel: Kernel, schedule: &Schedule) -> (Function, Launch)
     let (team, lane) = (out.team, out.counter("lane"));
     let (lanes, tiles) = if across { (schedule.lanes, schedule.tiles) } else { (1, 1) };
     let places = place::arrays(&kernel, schedule, tiles, &mut out);
-    let (systems, scratch_bytes) = (lanes * tiles, places.scratch_bytes);
+    let queue = (across && tiles == 1 && schedule.queue > 1).then(|| Queue::of(&kernel)).flatten();
+    let systems = lanes * if queue.is_some() { schedule.queue } else { tiles };
 
     let parts = kernel.parts.map_or(1.into(), Index::size);
-    out.push(Stmt::Define(SYSTEM, team * systems / &parts));
+    let first = if queue.is_some() { out.counter("queued") } else { SYSTEM };
+    out.push(Stmt::Define(first, team * systems / &parts));
     out.push(Stmt::Define(PART, team % &parts));
 
     let mut translator =
         Translator { kernel: &kernel, schedule, out, places, tile: 0, lanes, lane, emitted: 0 };
-    translator.block(&kernel.body, &mut (0..tiles).map(Iteration::of_tile).collect::<Vec<_>>());
-    let mut out = translator.out;
+    match &queue {
+        Some(queue) => translator.queue(queue, first),
+        None => translator.block(&kernel.body, &mut (0..tiles).map(Iteration::of_tile).collect::<Vec<_>>()),
+    }
+    let (mut out, scratch_bytes) = (translator.out, translator.places.scratch_bytes);
     match (schedule.prefetch, kernel.parts) {
+        _ if queue.is_some() => {}
         (0, _) => {}
         (distance, None) => prefetch::across_teams(&mut out, &kernel, (systems, distance)),
         (distance, Some(_)) => prefetch::along_rows(&mut out, (schedule.lanes, distance / 4)),

@@ -12,7 +12,7 @@ use crate::ir::{Binary, Counter, Index, Unary};
 /// What the team IR's names stand for in one of the iterations that are translated together.
 #[derive(Clone, Default)]
 pub(super) struct Iteration {
-    tile: usize,
+    pub tile: usize,
     counters: Vec<(Counter, Index)>,
     vars: Vec<(team::Var, Var)>,
 }
@@ -86,6 +86,7 @@ impl Translator<'_> {
                     [then, otherwise].map(|block| self.nested(|t| t.block(block, iterations)));
                 self.out.push(Stmt::If { condition: Expr::holds(tests), then, otherwise });
             }
+            team::Stmt::Copy { to, from } if self.move_interleaved(*to, *from, iterations) => {}
             _ => iterations.iter_mut().for_each(|it| self.alone(stmt, it)),
         }
     }
