@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::{Expanded, moved};
 use crate::FailureKind;
 use crate::graph::{
-    Binary, Core, Extent, Id, Loop, LoopId, Op, Program, Roles, Size, Ty, Type, Writer, is_within,
+    Binary, Core, Extent, Id, Loop, LoopId, Op, Program, Roles, Routine, Size, Ty, Type, Writer, is_within,
 };
 
 pub(super) fn track(program: Program) -> Expanded {
@@ -190,24 +190,20 @@ fn step(w: &mut Writer, op: &Op, operands: &[Tracked]) -> Tracked {
         }),
         Op::Take => {
             let len = *w[values[0]].ty.batch.last().expect("a table has an axis");
-            let index = if is_within(w, values[1], len) {
-                operands[1].status
-            } else {
-                Some(of_index(w, operands[1], len))
-            };
+            let index = of_index(w, operands[1], len);
             let picked = operands[0].status.map(|status| moved::taken(w, status, values[1]));
             earlier(w, index, picked)
         }
         Op::Scatter { len, .. } => {
             let axis = w[values[0]].ty.batch.len() - 1;
-            let index = of_index(w, operands[1], Extent::Fixed(len));
-            let any = moved::across_systems(w, &Op::ReduceBatch { op: Binary::Max, axis }, index, values[0]);
-            let any = w.add(Op::InsertBatchAxis(w[any].ty.batch.len()), &[any]);
-            let reached = operands[0].status.map(|status| {
-                let status = w.broadcast(status, values[0]);
-                w.add(Op::Scatter { op: Binary::Max, len, parts: 1 }, &[status, values[1]])
+            let any = of_index(w, operands[1], Extent::Fixed(len)).map(|index| {
+                let any =
+                    moved::across_systems(w, &Op::ReduceBatch { op: Binary::Max, axis }, index, values[0]);
+                w.add(Op::InsertBatchAxis(w[any].ty.batch.len()), &[any])
             });
-            earlier(w, reached, Some(any))
+            let reached =
+                operands[0].status.map(|status| moved::scattered(w, status, [values[0], values[1]], len));
+            earlier(w, reached, any)
         }
         _ if op.crosses_systems() || matches!(op, Op::ReduceBatch { .. }) => {
             operands[0].status.map(|status| moved::across_systems(w, op, status, values[0]))
@@ -231,17 +227,30 @@ fn or_fine(w: &mut Writer, status: Option<Id>) -> Id {
 /// The status that a routine itself reports.
 fn own_status(w: &mut Writer, tuple: Id) -> Option<Id> {
     let Op::Routine(routine) = w[tuple].op else { return None };
-    let operands = w[tuple].operands.clone();
+    let mut operands = w[tuple].operands.clone();
+    // These judge their factors alone. If the batch shares those, one more solve gives a status that it shares too,
+    // and that costs nothing to move from one axis of a grid to the next.
+    if matches!(routine, Routine::ThomasSolve | Routine::BandLuSolve { .. })
+        && w[operands[0]].ty.batch.is_empty()
+        && w[tuple].ty.batch.len() > 1
+    {
+        let Core { ty, rows, .. } = w[tuple].ty.core;
+        operands.pop();
+        operands.push(w.add(Op::fill(0.0, ty, rows, 1), &[]));
+    }
     w.routine(routine, &operands).all().pop().filter(|last| w[*last].ty.core.ty == Ty::Status)
 }
 
 /// The status of an index into an axis of this length.
-fn of_index(w: &mut Writer, index: Tracked, len: Extent) -> Id {
+fn of_index(w: &mut Writer, index: Tracked, len: Extent) -> Option<Id> {
+    if is_within(w, index.value, len) {
+        return index.status;
+    }
     let len = w.add(Op::iota(&[], [1, 1], Size::of(&[len]), &[0, 0].map(Size::new)), &[]);
     let (is_natural, is_below) =
         (w.with_number(Binary::Ge, index.value, 0.0), w.binary(Binary::Lt, index.value, len));
     let in_range = w.binary(Binary::And, is_natural, is_below);
     let [fine, out] = [0, FailureKind::OutOfRange.code()].map(|code| w.number(Ty::Status, code.into()));
     let own = w.select(in_range, fine, out);
-    earlier(w, index.status, Some(own)).unwrap_or(own)
+    earlier(w, index.status, Some(own))
 }

@@ -4,7 +4,7 @@
 
 use fusemat_codegen::Target;
 
-use crate::graph::{Binary, Id, Op, Program, Type, Writer};
+use crate::graph::{Binary, Core, Id, Op, Program, Type, Writer};
 use crate::teams::{SMALL, parts};
 
 /// A batch axis shorter than this is folded in one stage.
@@ -62,12 +62,23 @@ pub(super) fn expand(program: Program, target: Target) -> Program {
                     / w[operands[0]].ty.typical_systems().div_ceil(values.max(1) as u64).max(1) as usize;
                 let parts = idle.min(values / len.max(LEAST_RUN)).max(1);
                 let partial = w.add(Op::Scatter { op, len, parts }, operands);
-                let axis = term.ty.batch.len() - 1;
-                if parts > 1 { w.add(Op::ReduceBatch { op, axis }, &[partial]) } else { partial }
+                if parts > 1 { fold_parts(w, op, partial) } else { partial }
             }
             ref op => w.add(op.clone(), operands),
         }
     })
+}
+
+/// Folds the last batch axis but one. For vectors, a kernel that reads the result can do that as it goes.
+fn fold_parts(w: &mut Writer, op: Binary, partial: Id) -> Id {
+    let (Core { rows, cols, .. }, axis) = (w[partial].ty.core, w[partial].ty.batch.len() - 2);
+    if rows.min(cols) > 1 || rows * cols > SMALL {
+        return w.add(Op::ReduceBatch { op, axis }, &[partial]);
+    }
+    let row = w.flatten(partial);
+    let moved = w.add(Op::MoveBatchAxis { from: axis, to: axis + 1 }, &[row]);
+    let all = w.add(Op::BatchToRows, &[moved]);
+    w.add(Op::Combine { op, rows, cols }, &[all])
 }
 
 /// Whether teams should share a product's inner axis: if the result has too few rows to share, or if the matrix

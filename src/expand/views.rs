@@ -3,7 +3,7 @@
 //! A kernel can read any stored value through any strides, but sees only its own system's results. So
 //! `to_rows(a + b)` would need a kernel for the sum, where `to_rows(a) + to_rows(b)` fuses with what follows.
 
-use crate::graph::{Id, Iota, Op, Program, Ty, Writer};
+use crate::graph::{Id, Iota, Op, Program, SHORT_AXIS, Ty, Writer};
 
 /// The most operations that one view is moved across, counting shared ones each time.
 const REACH: usize = 48;
@@ -39,6 +39,10 @@ fn through(w: &mut Writer, views: &[Op], x: Id, reach: &mut usize) -> Option<Id>
     let (op, operands, core) = (w[x].op.clone(), w[x].operands.clone(), w[x].ty.core);
     match op {
         Op::Input(_) | Op::State { .. } | Op::AtStep { .. } | Op::Stacked { .. } => {
+            Some(views.iter().fold(x, |x, view| w.add(view.clone(), &[x])))
+        }
+        // A few statuses cost less to store than a kernel that only joins them.
+        Op::Project { .. } if core.ty == Ty::Status && w[x].ty.typical_systems() <= SHORT_AXIS as u64 => {
             Some(views.iter().fold(x, |x, view| w.add(view.clone(), &[x])))
         }
         Op::Iota(_) => views.iter().try_fold(x, |x, view| restrided(w, view, x)),

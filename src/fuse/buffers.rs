@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::loops::Loops;
-use crate::graph::{Id, LoopId, Op, Program, Roles, Size, Strided, Type};
+use crate::graph::{Id, Input, LoopId, Op, Program, Roles, Size, Strided, Type};
 
 /// A buffer's position in its plan.
 pub type BufferId = usize;
@@ -44,6 +44,8 @@ pub(super) struct Storage {
     pub in_place: FxHashMap<Id, Vec<BufferId>>,
     /// The further copies of values that those overwrite, and so that nothing else may read.
     seeds: FxHashMap<Id, Vec<Location>>,
+    /// For each term, whether it is read only with its batch axes moved, so that row-major order has no merit.
+    is_turned: Vec<bool>,
 }
 
 impl Storage {
@@ -75,6 +77,7 @@ impl Storage {
             storage.stacked.insert(at, series);
         }
         storage.add_factorisations(program, loops);
+        storage.is_turned = turned(program);
         storage
     }
 
@@ -109,6 +112,9 @@ impl Storage {
                     _ if term.op.is_rearrangement(below.core) => strided.unview(&term.op, below),
                     _ => break,
                 };
+                if program[operand].op == Op::Packed && strided != Strided::packed(below) {
+                    break;
+                }
                 (id, crossed) = (operand, crossed || term.op.crosses_systems());
                 if crossed {
                     location = (id, strided.clone());
@@ -132,6 +138,19 @@ impl Storage {
 
     pub fn carried(&self, program: &Program, at: Id) -> Vec<Carried> {
         self.carried[&program.loop_at(at).0.id].clone()
+    }
+
+    /// Stores a value as its kernel finds an input of its shape, if nothing else has a claim on its order. Sweeps along
+    /// each axis of a grid then all leave it as it lies.
+    pub fn follow<'a>(&mut self, program: &Program, id: Id, mut inputs: impl Iterator<Item = &'a Input>) {
+        let ty = &program[id].ty;
+        if self.is_turned[id]
+            && !self.is_placed(id)
+            && let Some(like) = inputs.find(|input| input.ty == *ty && input.strided.is_gapless(ty))
+        {
+            let buffer = self.add(program, id, None);
+            self.written.entry(id).or_default().push((buffer, like.strided.clone()));
+        }
     }
 
     /// Where a kernel must write a value.
@@ -173,4 +192,16 @@ impl Storage {
         self.buffers.push(Buffer { bytes: program[id].ty.bytes(), input });
         self.buffers.len() - 1
     }
+}
+
+fn turned(program: &Program) -> Vec<bool> {
+    let mut is_turned: Vec<bool> = program.terms.iter().map(|term| term.op != Op::Packed).collect();
+    program.outputs.iter().for_each(|id| is_turned[*id] = false);
+    for (id, term) in program.terms.iter().enumerate().rev() {
+        for &operand in &term.operands {
+            let passes_on = is_turned[id] && term.op.is_rearrangement(program[operand].ty.core);
+            is_turned[operand] &= passes_on || matches!(term.op, Op::MoveBatchAxis { .. });
+        }
+    }
+    is_turned
 }

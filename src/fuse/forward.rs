@@ -2,11 +2,14 @@
 //!
 //! Work goes as late as it can, and a reduction's pass must leave room for its second stage. So `y = 2·x` beside
 //! `sum(x)`, or `A·p` beside `Aᵀ·q`, would wait for a kernel of its own and read its operand a second time.
+//! A status would likewise wait for a kernel of its own, where the kernel that made its operands could have given it.
+
+use std::ptr;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cluster::Cluster;
-use crate::graph::{Id, Op, Program};
+use crate::graph::{Id, Op, Program, Ty};
 use crate::teams::Sharing;
 
 /// The least depth for each term that can join a deeper pass over the same rows.
@@ -24,7 +27,7 @@ pub(super) fn floors(program: &Program, clusters: &[Cluster]) -> FxHashMap<Id, u
             needs[id] = cluster.depth;
         }
     }
-    let mut floors = FxHashMap::default();
+    let mut floors = of_statuses(program, clusters);
     if passes.is_empty() {
         return floors;
     }
@@ -55,6 +58,26 @@ pub(super) fn floors(program: &Program, clusters: &[Cluster]) -> FxHashMap<Id, u
                 }
                 _ => drop(staying.insert(id)),
             }
+        }
+    }
+    floors
+}
+
+/// For each term of a kernel that stores only statuses, the depth of the one kernel of its batch that it reads.
+fn of_statuses(program: &Program, clusters: &[Cluster]) -> FxHashMap<Id, usize> {
+    let is_status = |id: &Id| program[*id].ty.core.ty == Ty::Status;
+    let makers: FxHashMap<Id, &Cluster> =
+        clusters.iter().flat_map(|cluster| cluster.stored.iter().map(move |id| (*id, cluster))).collect();
+    let mut floors = FxHashMap::default();
+    for cluster in
+        clusters.iter().filter(|cluster| !cluster.stored.is_empty() && cluster.stored.iter().all(is_status))
+    {
+        let operands = cluster.members.iter().flat_map(|id| &program[*id].operands);
+        let mut read = operands.filter_map(|id| makers.get(id)).filter(|maker| !ptr::eq(**maker, cluster));
+        let Some(maker) = read.next() else { continue };
+        let is_beside = (&maker.batch, maker.scope) == (&cluster.batch, cluster.scope);
+        if is_beside && read.all(|other| ptr::eq(*other, *maker)) {
+            floors.extend(cluster.members.iter().map(|id| (*id, maker.depth)));
         }
     }
     floors

@@ -88,6 +88,9 @@ pub(super) fn extract(
         in_memory.extend(restrided.map(|restrided| (id, restrided)));
     }
 
+    for id in &cluster.stored {
+        storage.follow(program, *id, cluster.members.iter().filter_map(|member| in_memory.get(member)));
+    }
     let locations = cluster
         .stored
         .iter()

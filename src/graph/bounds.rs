@@ -4,7 +4,7 @@ use std::ops::Index;
 
 use rustc_hash::FxHashMap;
 
-use super::{Binary, Extent, Id, Op, Term, Ty};
+use super::{Binary, Extent, Id, Iota, Op, Term, Ty};
 
 /// The least and the greatest.
 type Bounds = [i64; 2];
@@ -35,10 +35,15 @@ fn bounds(
         [f[0](a[0], b[0]), f[1](a[1], b[1])]
     };
     let [least, most] = match term.op {
-        _ if depth == 0 || term.ty.core.ty != Ty::Int || !term.ty.core.is_scalar() => ANY,
+        _ if depth == 0 || term.ty.core.ty != Ty::Int || !term.ty.core.is_dense() => ANY,
         Op::Fill { bits, .. } => [f64::from_bits(bits) as i64; 2],
         Op::Select { .. } => both(1, [i64::min, i64::max]),
         Op::Binary(Binary::Add) => both(0, [i64::saturating_add; 2]),
+        Op::Broadcast(_) | Op::InsertBatchAxis(_) => bounds(terms, term.operands[0], depth - 1, known),
+        Op::Reduce(Binary::Min | Binary::Max) if terms[term.operands[0]].ty.core.stored() > 0 => {
+            bounds(terms, term.operands[0], depth - 1, known)
+        }
+        Op::Iota(ref iota) if **iota == Iota::rows(iota.ty.core.rows) => [0, iota.ty.core.rows as i64 - 1],
         _ => ANY,
     };
     // Beyond the type's range, a sum wraps.

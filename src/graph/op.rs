@@ -23,6 +23,14 @@ pub struct Iota {
     pub strided: Strided,
 }
 
+impl Iota {
+    /// The column 0, 1, … of this length.
+    pub fn rows(len: usize) -> Iota {
+        let ty = Type::unbatched(Core::dense(Ty::Int, len, 1));
+        Iota { strided: Strided::packed(&ty), ty }
+    }
+}
+
 /// What tells a loop, or another closure that is traced, from all the others of an expression.
 pub type LoopId = u64;
 
@@ -169,7 +177,7 @@ pub enum Op {
     ReshapeBatch(Batch),
     /// The same, for a stored operand whose systems are evenly spaced.
     Regroup(Batch),
-    /// The operand, stored in row-major order. Only a `Regroup` reads it.
+    /// The operand, stored in row-major order. Only a `Regroup` reads it, perhaps through other views.
     Packed,
     SliceBatch {
         axis: usize,

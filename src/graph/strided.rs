@@ -38,6 +38,18 @@ impl Strided {
         strided
     }
 
+    /// Whether it is [`ordered`](Self::ordered) storage for this type, with no axis backwards.
+    pub fn is_gapless(&self, ty: &Type) -> bool {
+        let core = [ty.core.rows, ty.core.stored_cols()].map(Extent::Fixed);
+        let axes = ty.batch.iter().chain(&core).zip(&self.strides);
+        let (mut axes, mut inner): (Vec<_>, _) =
+            (axes.filter(|(extent, _)| **extent != Extent::ONE).collect(), Size::new(1));
+        while let Some(next) = axes.iter().position(|(_, stride)| **stride == inner) {
+            inner = inner * *axes.swap_remove(next).0;
+        }
+        axes.is_empty() && self.offset.is_empty()
+    }
+
     /// The storage of a series at its first step, and the stride from step to step.
     pub fn by_steps(mut self) -> (Strided, Size) {
         let stride = self.strides.remove(self.strides.len() - 3);

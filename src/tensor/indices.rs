@@ -2,7 +2,7 @@
 
 use super::{Call, Element, Number, Ring, Scalar, Tensor, Vector};
 use crate::ErrorKind;
-use crate::graph::{Binary, Extent, MAX_SIDE, Op, Size, Type};
+use crate::graph::{Binary, Extent, Iota, MAX_SIDE, Op, Type};
 
 /// Up to this length, comparing with every entry in SIMD lanes beats a binary search.
 const SHORT_SEARCH: usize = 16;
@@ -96,11 +96,13 @@ impl<T: Number> Vector<T> {
 
     #[track_caller]
     fn position_of(&self, name: &'static str, op: Binary) -> Scalar<i32> {
-        let iota =
-            Op::iota(&[], [self.len(), 1], Size::new(0), &[i64::from(self.len() > 1), 0].map(Size::new));
-        let positions: Vector<i32> = Call::new(name, &[]).apply(iota).typed();
+        let positions: Vector<i32> =
+            Call::new(name, &[]).apply(Op::Iota(Box::new(Iota::rows(self.len())))).typed();
         let is_extreme = self.reduce(name, op).eq(self) | self.ne(self);
-        is_extreme.select(positions, Vector::<i32>::filled(name, i32::MAX.into(), self.len(), 1)).min()
+        // Some entry is extreme, so the others may stand for the last. The planner then sees that it is in range.
+        is_extreme
+            .select(positions, Vector::<i32>::filled(name, self.len() as f64 - 1.0, self.len(), 1))
+            .min()
     }
 
     /// The number of entries below `x`, for a rising vector. It takes time in proportion to the logarithm of its length.

@@ -1,6 +1,8 @@
 //! Short batch axes and sums over long ones stay inside kernels.
 
-use fusemat::{Device, Matrix, Outputs, Scalar, Tensor, Vector, internals};
+use fusemat::krylov::{Settings, cg};
+use fusemat::ndarray::Axis;
+use fusemat::{Device, Matrix, Outputs, Scalar, Structure, Tensor, Vector, internals};
 
 use crate::{common, numbers, positions};
 
@@ -60,8 +62,95 @@ fn sums_over_the_batch_fuse_into_their_producers() {
     let centres = Vector::new(numbers(2, &[4, 3]));
     let offsets = x.insert_batch_axis(1) - &centres;
     let labels = Vector::from_elements(&offsets.dot(&offsets)).argmin();
-    fused(&(x.scatter_add(&labels, 4) / Scalar::from(1.0).scatter_add(&labels, 4)), 4);
+    fused(&(x.scatter_add(&labels, 4) / Scalar::from(1.0).scatter_add(&labels, 4)), 3);
     assert!(x.scatter_add(&labels, 4).plan().unwrap().bytes() < 4100 * 3 * 8 * 3 / 2);
+}
+
+#[test]
+fn labels_need_no_check_and_a_few_statuses_no_kernel() {
+    let x = Vector::new(numbers(1, &[4100, 2]));
+    let offsets = x.insert_batch_axis(1) - Vector::new(numbers(2, &[20, 2]));
+    let labels = Vector::from_elements(&offsets.dot(&offsets)).argmin();
+    fused(&(x.scatter_add(&labels, 20) / (Scalar::from(1.0).scatter_add(&labels, 20) + 1.0)), 4);
+
+    let spreads = |least: f64| Matrix::eye(2) * (Scalar::<f64>::arange(3) + least) + 0.1;
+    let shares = |spread: Matrix<f64>| {
+        let (x, spread) = (x.insert_batch_axis(1), spread.assume(Structure::PositiveDefinite));
+        let odds = (x.dot(&spread.inv().opaque().dot(&x)) + spread.slogdet().1).powi(-1);
+        (&odds / odds.sum_batch_axis(1).insert_batch_axis(1)).sum_batch_axis(0)
+    };
+    fused(&shares(spreads(2.0)), 4);
+    assert_eq!(Device::cpu().eval_partial(&shares(spreads(-0.5))).unwrap().1.failures().count(), 3);
+}
+
+#[test]
+fn a_step_of_a_matrix_free_solve_moves_no_statuses_and_copies_nothing() {
+    let (nodes, elements) = (20_000, 50_000);
+    let (index, stiffness) =
+        (Scalar::placeholder(&[elements, 4]), Matrix::<f64>::placeholder(&[elements, 4, 4]));
+    let apply = |u: &Vector<f64>| {
+        let forces = stiffness.dot(&Matrix::from_rows(&u.reshape(nodes, 3).to_rows().take(&index))).to_rows();
+        let sums =
+            forces.reshape_batch(&[4 * elements]).scatter_add(&index.reshape_batch(&[4 * elements]), nodes);
+        Matrix::from_rows(&sums).flatten()
+    };
+    let x = cg(apply, &Vector::placeholder(&[3 * nodes]), &Settings::new()).x;
+    let plan = Device::cpu().plan(&x).unwrap();
+    let sources: Vec<_> = plan.kernels().iter().map(|kernel| kernel.source()).collect();
+    // One product comes before the loops, one is in each step, and one follows the steps with their sum.
+    let products: Vec<usize> = (0..sources.len()).filter(|k| sources[*k].contains("take(")).collect();
+    assert!(products[2] - products[1] <= 6 + 1, "{plan}");
+}
+
+#[test]
+fn a_long_vector_is_cut_into_systems_where_it_lies() {
+    let (entries, n) = (numbers(1, &[3 * 11_000]), 11_000);
+    let pieces = Vector::new(&entries).reshape(n, 3).to_rows();
+    let expected = entries.to_shape((n, 3)).unwrap().map_axis(Axis(1), |piece| piece[0] * piece[2]);
+    common::check(&(pieces.at(0) * pieces.at(2)), &expected, 1.0);
+    count(&pieces.dot(&pieces), 1);
+}
+
+#[test]
+fn a_failure_that_all_values_share_spares_the_sums_that_none_reaches() {
+    let shared = Matrix::<f64>::zeros(1, 1).inv().sum();
+    let index = Scalar::new(fusemat::ndarray::array![17, 2, 2]);
+    let values = Scalar::new(numbers(1, &[18])).take(&index) * shared;
+    for (name, device) in common::devices() {
+        let status = device.eval_partial(&values.scatter_add(&index, 18)).unwrap().1;
+        assert_eq!(
+            status.failures().map(|failure| failure.index()[0]).collect::<Vec<_>>(),
+            [2, 17],
+            "{name}"
+        );
+    }
+}
+
+/// Lines that are long enough to move as vectors, in runs that end within a tile.
+#[test]
+fn sweeps_leave_a_grid_as_it_lies() {
+    let many = [("cpu", Device::cpu())];
+    for (shape, devices) in [([33, 32, 5], common::devices()), ([65, 66, 67], &many)] {
+        let (grid, mut swept) = (numbers(1, &shape), Scalar::new(numbers(1, &shape)));
+        let matrix =
+            |n: usize| Matrix::tridiagonal(&-Vector::ones(n), &(Vector::ones(n) * 3.0), &-Vector::ones(n));
+        for axis in 0..3 {
+            let lines = Vector::from_elements(&swept.move_batch_axis(axis, 2));
+            swept = matrix(shape[axis]).solve(&lines).to_elements().move_batch_axis(2, axis);
+        }
+        for (name, device) in devices {
+            let mut undone = device.eval(&swept).unwrap();
+            for axis in 0..3 {
+                for mut line in undone.lanes_mut(Axis(axis)) {
+                    let u = line.to_vec();
+                    let beside = |k: usize| u.get(k).unwrap_or(&0.0);
+                    (0..u.len())
+                        .for_each(|k| line[k] = 3.0 * u[k] - beside(k.wrapping_sub(1)) - beside(k + 1));
+                }
+            }
+            common::assert_close(&undone, &grid, 500.0, name);
+        }
+    }
 }
 
 #[test]

@@ -85,6 +85,14 @@ impl Slicer {
                 let inner = self.narrow(w, operands[0], below);
                 w.add(op, &[inner])
             }
+            Op::Broadcast(batch) => {
+                let inner = self.narrow(w, operands[0], below);
+                if w[inner].ty.batch[..] == batch[..last] {
+                    inner
+                } else {
+                    w.add(Op::Broadcast(batch[..last].into()), &[inner])
+                }
+            }
             _ if is_plain && (reach > 0 || matches!(op, Op::Routine(_))) => {
                 let operands: Vec<Id> =
                     operands.iter().map(|operand| self.narrow(w, *operand, below)).collect();
