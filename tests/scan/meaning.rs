@@ -184,3 +184,35 @@ fn mistakes_are_named() {
     let (((), ()), line) = (scan((), series(3), |(), x| (smuggled = x.clone(), ())), line!());
     assert!(smuggled.eval().unwrap_err().to_string().contains(&format!("meaning.rs:{line}")));
 }
+
+/// A large batch takes a few steps of each tile in turn, and must give the bits that batch-major data does.
+#[test]
+fn time_major_series_of_a_large_batch_are_staged() {
+    let (systems, steps) = (4096 + 37, 71);
+    let data = fusemat::ndarray::Array3::from_shape_fn((steps, systems, 2), |(t, s, k)| {
+        ((t * 7 + s * 3 + k) as f64).sin()
+    });
+    let batch_major = data.view().permuted_axes([1, 0, 2]).as_standard_layout().into_owned();
+    for backwards in [false, true] {
+        let run = |x: Vector<f64>| {
+            let rate = Scalar::<f64>::arange(systems) * 1e-4;
+            let step = |state: &Vector<f64>, x: &Vector<f64>| (state * &rate + x, state.sum());
+            let start = Vector::ones(2) * &rate;
+            let (last, sums) = if backwards { scan_back(start, x, step) } else { scan(start, x, step) };
+            let outputs = (&(last * &rate), &sums.move_batch_axis(1, 0));
+            let takes_turns = Device::cpu()
+                .plan(outputs)
+                .unwrap()
+                .kernels()
+                .iter()
+                .any(|kernel| kernel.source().contains("_bank"));
+            (
+                takes_turns,
+                Device::cpu().eval(outputs).unwrap(),
+                Device::cpu().with_fusion(false).eval(outputs).unwrap(),
+            )
+        };
+        let (staged, plain) = (run(Vector::new(&data).move_batch_axis(0, 1)), run(Vector::new(&batch_major)));
+        assert!(staged.0 && staged.1 == plain.1 && staged.1 == staged.2);
+    }
+}

@@ -207,15 +207,22 @@ impl Kernel {
             .any(|axis| window.origin.mentions(axis.counter))
     }
 
-    /// The first loop in which systems stop, and whose most steps only the launch knows: its position in the body, its
-    /// axis, its mask and its own body.
-    pub(crate) fn open_loop(&self) -> Option<(usize, &Axis, Var, &[Stmt])> {
-        self.body.iter().enumerate().find_map(|(position, stmt)| match stmt {
-            Stmt::Repeat { axis, active, body } if axis.trips().as_constant().is_none() => {
-                Some((position, axis, *active, &body[..]))
-            }
-            _ => None,
-        })
+    /// The first loop whose most steps only the launch knows, and its position in the body.
+    pub(crate) fn open_loop(&self) -> Option<(usize, &Stmt)> {
+        let is_open = |stmt: &Stmt| match stmt {
+            Stmt::Repeat { axis, .. } | Stmt::For { axis, .. } => axis.trips().as_constant().is_none(),
+            _ => false,
+        };
+        self.body.iter().enumerate().find(|(_, stmt)| is_open(stmt))
+    }
+
+    /// If an array is a window on a series in which each step's systems lie together, that loop's counter and the
+    /// distance between systems.
+    pub(crate) fn time_major(&self, array: Array) -> Option<(Counter, usize)> {
+        let origin = &self.arrays[array.id].window.as_ref()?.origin;
+        let stride = usize::try_from(origin.stride(SYSTEM)?).ok().filter(|stride| *stride > 0)?;
+        let counter = self.open_loop()?.1.axis()?.counter;
+        origin.mentions(counter).then_some((counter, stride))
     }
 
     /// If an array is a window on long systems whose entries lie beside those of the next system, for how many systems

@@ -37,7 +37,8 @@ const CACHED_BYTES: usize = 512;
 /// A lane's share of this many tiles is within about a tenth of its neighbours', and the least batch that has a queue
 /// still makes dozens of teams.
 const QUEUE_TILES: usize = 16;
-/// A step of fewer statements costs little more than it does to ask whether a lane is waiting.
+/// A step of fewer statements costs little more than it does to ask whether a lane is waiting, and far less
+/// than a trip to memory.
 const QUEUED_WORK: u64 = 100;
 
 /// Up to this order, pivoting and sweeps wait on their comparisons, and a whole register fills more of each wait.
@@ -74,9 +75,16 @@ pub(super) fn choose(kernel: &Kernel, processor: Processor, systems: BatchClass)
     let chases =
         kernel.body.iter().filter(|stmt| matches!(stmt, Stmt::Fetch { .. })).count() >= CHASED_FETCHES;
     let cached = across && systems < MANY_SYSTEMS && kernel.traffic().0 + kernel.traffic().1 <= CACHED_BYTES;
-    let is_heavy =
-        |(.., body): (_, _, _, &[Stmt])| work(body, &|_| None).is_none_or(|work| work >= QUEUED_WORK);
-    let queues = across && systems >= MANY_SYSTEMS && kernel.open_loop().is_some_and(is_heavy);
+    let is_heavy = |body: &[Stmt]| work(body, &|_| None).is_none_or(|work| work >= QUEUED_WORK);
+    let queues = across
+        && systems >= MANY_SYSTEMS
+        && match kernel.open_loop() {
+            Some((_, Stmt::Repeat { body, .. })) => is_heavy(body),
+            Some((_, Stmt::For { body, .. })) => {
+                !is_heavy(body) && arrays().any(|a| kernel.time_major(a).is_some())
+            }
+            _ => false,
+        };
     // Two tiles of a grid's lines use all of each cache line, and fill each other's waits in a sweep.
     let sweeps = systems >= MANY_SYSTEMS && order <= 3 && arrays().any(|a| kernel.interleaved(a).is_some());
     let pairs = tiny && (chases || recurs && registers >= 32) || sweeps;

@@ -149,7 +149,7 @@ pub struct Schedule {
     /// With a lane per system, the tiles of systems whose instructions alternate, so that each fills the other's
     /// waits; elsewhere 1.
     pub tiles: usize,
-    /// With a lane per system and one tile, the tiles from which lanes are refilled as their systems stop; or else 1.
+    /// With a lane per system and one tile, the tiles that take turns in a loop of the user's; or else 1.
     pub queue: usize,
     /// The threads of a block; 1 on a CPU.
     pub threads: usize,

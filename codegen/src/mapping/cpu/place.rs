@@ -7,7 +7,7 @@ use crate::{Mapping, Schedule};
 
 /// The most that a kernel's arrays take of a stack that may be a small one of the user's.
 const STACK_BYTES: usize = 48 << 10;
-const LINE_BYTES: usize = 64;
+pub(super) const LINE_BYTES: usize = 64;
 /// Rows a multiple of this apart fall into a few sets of the L1 cache, so walking a column would thrash it.
 const ALIASING_BYTES: usize = 512;
 

@@ -3,12 +3,12 @@
 //! A burst of prefetches stalls on the few line-fill buffers just as the loads would. So a later team's lines are
 //! spread through this team's work, each stretch of code asking for a share in proportion to its cost.
 
+use super::place::LINE_BYTES;
 use crate::ir::loops::{Expr, Function, Kind, Space, Stmt};
 use crate::ir::range::counters;
 use crate::ir::team::{Kernel, PART, SYSTEM};
 use crate::ir::{Binary, Counter, Index, Unary};
 
-const LINE_BYTES: usize = 64;
 /// Teams larger than this would push their own work out of the L2 cache.
 const TEAM_BYTES: usize = 256 << 10;
 /// A loop whose share of lines is no larger asks for them all at its end.

@@ -1,13 +1,17 @@
-//! Keeps every lane busy in a loop whose systems stop at different steps.
+//! Lets several tiles take turns in one loop.
 //!
-//! A team takes a *queue* of tiles. It does the work before the loop for each, and leaves what it made in a *bank*.
-//! In the loop, a lane whose system has stopped returns it to the bank and takes its own lane of the next tile,
-//! whatever the other lanes are at. Then the team does the work after the loop for each tile. No system sees other
-//! arithmetic than it would in a tile of its own.
+//! A team takes a *queue* of tiles. It does the work before the loop for each, and leaves what it made in a *bank*;
+//! then the loop; and then the work after it for each. No system sees other arithmetic than in a tile of its own.
+//!
+//! Where systems stop at different steps, a lane whose system has stopped returns it to the bank and takes its own lane
+//! of the next tile, whatever the other lanes are at. Where a series is time-major, each tile takes a few steps in turn,
+//! so that the team reads a long run of each step.
 
 use std::slice;
 
 use super::Translator;
+use super::place::LINE_BYTES;
+use super::tile_move::STRIP_STEPS;
 use super::translate::Iteration;
 use crate::ir::analyse::{accesses, mentions, statements};
 use crate::ir::loops::{Expr, Memory, Space, Stmt, Type, Var};
@@ -20,7 +24,10 @@ const MOST_ENTRIES: usize = 1024;
 /// A kernel in three parts, and what passes between them.
 pub(super) struct Queue<'a> {
     before: &'a [team::Stmt],
-    repeat: (&'a Axis, team::Var, &'a [team::Stmt]),
+    axis: &'a Axis,
+    /// The loop's mask, if its systems stop.
+    active: Option<team::Var>,
+    body: &'a [team::Stmt],
     after: &'a [team::Stmt],
     carried: Vec<Carried>,
 }
@@ -67,12 +74,16 @@ fn items(kernel: &Kernel, block: &[team::Stmt]) -> Vec<(Item, bool)> {
 }
 
 impl<'a> Queue<'a> {
-    /// `None` if the kernel has no such loop, or one whose body must know its system or its step.
+    /// `None` if the kernel has no such loop, or if lanes that are at different systems and steps cannot share its body.
     pub fn of(kernel: &'a Kernel) -> Option<Queue<'a>> {
-        let (position, axis, active, body) = kernel.open_loop()?;
+        let (position, stmt) = kernel.open_loop()?;
+        let (axis, body) = (stmt.axis()?, stmt.blocks().next()?);
+        let active = if let team::Stmt::Repeat { active, .. } = stmt { Some(*active) } else { None };
         let (before, after) = (&kernel.body[..position], &kernel.body[position + 1..]);
         let looks_up = before.iter().any(|stmt| matches!(stmt, team::Stmt::Lookup { .. }));
-        if looks_up || [SYSTEM, axis.counter].into_iter().any(|counter| mentions(kernel, body, counter)) {
+        let knows_its_place =
+            || [SYSTEM, axis.counter].into_iter().any(|counter| mentions(kernel, body, counter));
+        if looks_up || axis.mentions(SYSTEM) || active.is_some() && knows_its_place() {
             return None;
         }
         let parts = [before, &kernel.body[position..=position], after].map(|part| items(kernel, part));
@@ -95,7 +106,9 @@ impl<'a> Queue<'a> {
         });
         (entries.sum::<usize>() <= MOST_ENTRIES).then_some(Queue {
             before,
-            repeat: (axis, active, body),
+            axis,
+            active,
+            body,
             after,
             carried,
         })
@@ -126,18 +139,35 @@ impl Translator<'_> {
             t.block(queue.before, slice::from_mut(it));
             banks.iter().filter(|bank| bank.carried.used[0]).for_each(|bank| t.put(bank, tile, None, it));
         });
-        self.take_turns(queue, &banks, tiles);
+        match queue.active {
+            Some(active) => self.refill(queue, active, &banks, tiles),
+            None => {
+                let Axis { counter, start, end } = queue.axis;
+                self.each("strip", (start.clone(), end.clone()), STRIP_STEPS, None, |t, strip| {
+                    each_tile(t, &|t, tile, it| {
+                        let used = || banks.iter().filter(|bank| bank.carried.used[1]);
+                        used().for_each(|bank| t.get(bank, tile, None, it));
+                        let steps = (strip.clone(), (&strip + STRIP_STEPS).lesser(end));
+                        t.each("step", steps, 1, None, |t, step| {
+                            t.block(queue.body, &mut [it.with(*counter, step)])
+                        });
+                        let changed = banks.iter().filter(|bank| bank.carried.changes);
+                        changed.for_each(|bank| t.put(bank, tile, None, it));
+                    })
+                });
+            }
+        }
         each_tile(self, &|t, tile, it| {
             banks.iter().filter(|bank| bank.carried.used[2]).for_each(|bank| t.get(bank, tile, None, it));
             t.block(queue.after, slice::from_mut(it));
         });
     }
 
-    /// The loop. Each round either refills lanes that wait, or takes a step if none does.
-    fn take_turns(&mut self, queue: &Queue, banks: &[Bank], tiles: Counter) {
-        let ((axis, active, body), lanes, it) = (queue.repeat, self.lanes, &mut Iteration::default());
+    /// A loop whose systems stop. Each round either refills lanes that wait, or takes a step if none does.
+    fn refill(&mut self, queue: &Queue, active: team::Var, banks: &[Bank], tiles: Counter) {
+        let (Queue { axis, body, .. }, lanes, it) = (queue, self.lanes, &mut Iteration::default());
         let number = |value: i32| Expr::literal(Ty::Int, value.into());
-        let needed = || banks.iter().filter(|bank| bank.carried.used[0] && bank.carried.used[1]);
+        let needed = || banks.iter().filter(|bank| bank.carried.used[1]);
         needed().for_each(|bank| self.get(bank, &0.into(), None, it));
         let [turn, step] = ["turn", "step"].map(|name| self.out.var(name, number(0).widen(lanes)));
         let (active, count) = (it.var(active), Expr::index(tiles.into()));
@@ -185,7 +215,8 @@ impl Translator<'_> {
         };
         let (element, all) = (Type { ty, lanes: self.lanes }, (len * self.schedule.queue).max(1));
         let space = Space::Scratch(self.places.scratch_bytes);
-        self.places.scratch_bytes += (all * self.lanes * self.out.precision.bytes()).next_multiple_of(64);
+        self.places.scratch_bytes +=
+            (all * self.lanes * self.out.precision.bytes()).next_multiple_of(LINE_BYTES);
         self.out.memories.push(Memory { name: format!("{name}_bank"), element, len: all, space });
         Bank { carried, memory: self.out.memories.len() - 1, len }
     }

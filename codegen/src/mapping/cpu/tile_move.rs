@@ -2,6 +2,7 @@
 //! entries are adjacent, and the tile's, where the systems' copies of one entry are.
 
 use super::Translator;
+use super::place::LINE_BYTES;
 use super::shuffle::join;
 use super::translate::Iteration;
 use crate::Mapping;
@@ -15,6 +16,12 @@ const ENTRY_COST: u64 = 8;
 const FEW_ENTRIES: usize = 3;
 /// The move of a matrix with no more entries is unrolled, so the order of its entries in the tile costs nothing.
 const SMALL_MATRIX: usize = 64;
+
+/// How many steps of a time-major series a tile takes in a turn, and asks for ahead. With more, their lines evict each
+/// other if the batch is a power of two.
+pub(super) const STRIP_STEPS: usize = 4;
+/// The hardware follows a longer run by itself.
+const MOST_LINES: usize = 8;
 
 /// A move between a window and a local array.
 struct Move {
@@ -53,6 +60,7 @@ impl Translator<'_> {
         let varies = |array: Array| self.place(array).origin.mentions(SYSTEM);
         if self.schedule.mapping == Mapping::Lanes && (varies(to) || varies(from)) {
             let loading = varies(from);
+            self.ask_for_later_step(if loading { from } else { to }, it);
             return self.move_tile(if loading { (from, to) } else { (to, from) }, loading);
         }
         let entry = |t: &mut Self, i: &Index, j: &Index| t.store(to, i, j, t.load(from, i, j));
@@ -62,6 +70,19 @@ impl Translator<'_> {
             self.each("i", (0.into(), to.rows.into()), 1, Some(8 * to.cols as u64), |t, i| {
                 t.along_row((0.into(), to.cols.into()), |t, j| entry(t, &i, &j));
             });
+        }
+    }
+
+    /// In a time-major series each step lies in another page, where no hardware prefetcher looks.
+    fn ask_for_later_step(&mut self, window: Array, it: &Iteration) {
+        let Some((step, stride)) = self.kernel.time_major(window) else { return };
+        let (Some(own), bytes) = (&self.kernel.arrays[window.id].window, window.ty.bytes()) else { return };
+        self.out.scattered.push(own.buffer);
+        let later = it.index(&own.origin.with(step, step + STRIP_STEPS)) + self.tile * self.lanes * stride;
+        let lines =
+            if self.schedule.prefetch > 0 { (self.lanes * stride * bytes).div_ceil(LINE_BYTES) } else { 0 };
+        for line in 0..lines.min(MOST_LINES) {
+            self.out.push(Stmt::Prefetch { memory: own.buffer, byte: &later * bytes + line * LINE_BYTES });
         }
     }
 
