@@ -2,7 +2,8 @@
 
 use super::{BatchClass, Mapping, Processor, Schedule, Stores};
 use crate::ir::analyse::{accesses, statements, work};
-use crate::ir::team::{Array, Kernel, Stmt};
+use crate::ir::team::{Array, Kernel, Kind, Stmt};
+use crate::ir::{Binary, Unary};
 
 /// The largest order at which a lane per system wins. Beyond it a tile of systems outgrows the L2 cache,
 /// while one system's rows have grown long enough to fill vectors.
@@ -98,7 +99,7 @@ pub(super) fn choose(kernel: &Kernel, processor: Processor, systems: BatchClass)
         accumulators: registers / 2,
         panel: if order > UNBLOCKED_ORDER { panel } else { 0 },
         prefetch: if runs_ahead && kernel.parts.is_some() || cached { 0 } else { lookahead },
-        stores: outbox.map_or(Stores::Cached, |bytes| {
+        stores: outbox.filter(|_| !calls_the_math_library(kernel)).map_or(Stores::Cached, |bytes| {
             stores(kernel, (across && systems >= MANY_SYSTEMS).then_some(bytes / lanes))
         }),
         ..Schedule::plain()
@@ -107,6 +108,24 @@ pub(super) fn choose(kernel: &Kernel, processor: Processor, systems: BatchClass)
 
 fn recurs(block: &[Stmt]) -> bool {
     statements(block).iter().any(|stmt| matches!(stmt, Stmt::For { .. }))
+}
+
+/// Such a kernel is not bound by memory, and streaming stores between its calls cost it a fifth of its speed.
+fn calls_the_math_library(kernel: &Kernel) -> bool {
+    let mut calls = false;
+    for value in statements(&kernel.body).into_iter().filter_map(Stmt::value) {
+        value.visit(&mut |expr| {
+            use Unary::*;
+            calls |= match expr.kind {
+                Kind::Unary(op, _) => {
+                    !matches!(op, Neg | Not | Abs | Floor | Round | Sqrt | Normaliser | Conj | Re | Im)
+                }
+                Kind::Binary(op, _) => matches!(op, Binary::Pow | Binary::Atan2),
+                _ => false,
+            };
+        });
+    }
+    calls
 }
 
 /// Whether it looks for pivots, or repeats until it has converged.

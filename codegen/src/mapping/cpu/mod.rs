@@ -70,7 +70,10 @@ pub(crate) fn map(mut kernel: Kernel, schedule: &Schedule) -> (Function, Launch)
     match (schedule.prefetch, kernel.parts) {
         _ if queue.is_some() => {}
         (0, _) => {}
-        (distance, None) => prefetch::across_teams(&mut out, &kernel, (systems, distance)),
+        (distance, None) => {
+            prefetch::across_teams(&mut out, &kernel, (systems, distance));
+            prefetch::across_steps(&mut out, &kernel, systems);
+        }
         (distance, Some(_)) => prefetch::along_rows(&mut out, (schedule.lanes, distance / 4)),
     }
     (out, Launch { systems, parts: kernel.parts, threads: 1, scratch_bytes, ..Launch::default() })

@@ -47,6 +47,8 @@ struct Cost {
 struct Spreader {
     streams: Vec<Stream>,
     total: f64,
+    /// The most lines that a loop's share can be, and still be asked for at its end.
+    burst: f64,
 }
 
 /// Prefetches the buffers so far ahead that `distance` bytes of them all lie between, or for the next team if that is
@@ -70,11 +72,45 @@ pub(super) fn across_teams(function: &mut Function, kernel: &Kernel, (systems, d
             false => streams.push(Stream { memory, bytes, cursor }),
         }
     }
-    let mut costs = Vec::new();
-    measure(&work, &mut vec![0; function.counters.len()], 1.0, &mut costs);
-    let total: f64 = costs.iter().map(|cost| cost.whole).sum();
-    Spreader { streams, total: total.max(1.0) }.pass(&mut work, &costs);
+    spread_through(&mut work, streams, function.counters.len(), BURST_LINES);
     function.body.append(&mut work);
+}
+
+/// In a scan whose steps each read or write several lines of each of a team's `systems`, prefetches the next step's.
+pub(super) fn across_steps(function: &mut Function, kernel: &Kernel, systems: usize) {
+    let Some(axis) = kernel.open_loop().and_then(|(_, stmt)| stmt.axis()) else { return };
+    let mut all = std::mem::take(&mut function.body);
+    let is_open = |stmt: &&mut Stmt| matches!(stmt, Stmt::For { end, .. } if *end == axis.end);
+    if let Some(Stmt::For { counter: step, body, .. }) = all.iter_mut().find(is_open) {
+        let mut streams = Vec::new();
+        for (array, window) in
+            kernel.arrays.iter().filter_map(|decl| Some((decl.array, decl.window.as_ref()?)))
+        {
+            let is_series = counters(&window.origin)
+                .iter()
+                .all(|counter| [SYSTEM, axis.counter].contains(counter))
+                && window.origin.stride(axis.counter).map(i64::unsigned_abs) == Some(array.entries() as u64)
+                && window.origin.mentions(SYSTEM);
+            if is_series && (2 * LINE_BYTES..=TEAM_BYTES / systems).contains(&array.bytes()) {
+                for system in 0..systems {
+                    let next = window.origin.with(SYSTEM, SYSTEM + system).with(axis.counter, *step + 1);
+                    let cursor = function.define("ahead", next * array.ty.bytes());
+                    streams.push(Stream { memory: window.buffer, bytes: array.bytes(), cursor });
+                }
+            }
+        }
+        // So many streams would take all the registers of an inner loop.
+        spread_through(body, streams, function.counters.len(), f64::INFINITY);
+        body.splice(0..0, function.body.drain(..));
+    }
+    function.body = all;
+}
+
+fn spread_through(work: &mut Vec<Stmt>, streams: Vec<Stream>, counters: usize, burst: f64) {
+    let mut costs = Vec::new();
+    measure(work, &mut vec![0; counters], 1.0, &mut costs);
+    let total: f64 = costs.iter().map(|cost| cost.whole).sum();
+    Spreader { streams, total: total.max(1.0), burst }.pass(work, &costs);
 }
 
 /// Where a system starts in a buffer and how far apart systems are, if they lie in order and are mostly used.
@@ -162,7 +198,7 @@ impl Spreader {
             (LINE_BYTES as f64, self.streams.iter().map(|stream| stream.bytes).sum::<usize>());
         for (mut stmt, cost) in std::mem::take(block).into_iter().zip(costs) {
             let share = cost.whole / self.total;
-            let worth_entering = share * bytes as f64 > BURST_LINES * line
+            let worth_entering = share * bytes as f64 > self.burst * line
                 && cost.body.iter().map(|inner| inner.whole).sum::<f64>() >= LEAST_EFFORT;
             match &mut stmt {
                 Stmt::For { body, .. } if worth_entering => {
