@@ -42,8 +42,8 @@ impl Device {
     pub(super) fn keeps_strides(&self, region: &Region) -> bool {
         let backend = &*self.shared.backend;
         region.owner != Owner::Host
-            || region.is_gapless()
             || backend.home() == Home::HOST && backend.compiles()
+            || region.is_gapless()
     }
 
     /// The layout in which kernels see a region.

@@ -1,5 +1,6 @@
 //! Generated kernels against the library, on both sides of each threshold between them.
 
+use fusemat::complex::*;
 use fusemat::{Matrix, Structure, internals};
 
 use crate::page::{Part, digits};
@@ -11,7 +12,7 @@ fn column(a: &Matrix<f64>) -> Matrix<f64> {
     a.col(0).as_column()
 }
 
-const ROWS: [(&str, Routine, [usize; 2]); 7] = [
+const ROWS: [(&str, Routine, [usize; 2]); 9] = [
     ("solve", |a| a.solve(&column(a)), [256, 512]),
     ("Cholesky solve", |a| a.assume(Structure::PositiveDefinite).solve(&column(a)), [256, 512]),
     ("inverse", |a| a.inv(), [96, 160]),
@@ -19,6 +20,8 @@ const ROWS: [(&str, Routine, [usize; 2]); 7] = [
     ("product", |a| a.dot(a), [64, 192]),
     ("`eigh`", |a| a.eigh().1.abs(), [32, 64]),
     ("`svd`", |a| a.svd().0.abs(), [32, 64]),
+    ("`eig`, values", |a| a.eig().0.abs().as_column(), [96, 192]),
+    ("complex inverse", |a| Matrix::from_parts(a, &a.t()).inv().abs(), [96, 160]),
 ];
 
 pub fn thresholds(part: &mut Part) -> Result<(), String> {
