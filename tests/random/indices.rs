@@ -36,11 +36,12 @@ impl<T: Real> Draw<T> {
                 let weighed = scaled(&sums, &(Scalar::arange(len) + T::one()));
                 weighed.sum_batch_axis(last(&weighed))
             }, Some(x * (1 + argmax(&-v)) as f64); len),
+            // `y` cancels within the sum, and is added back so that the reference allows for its rounding.
             4 => step!(self, [x, y] => {
                 let wide = scaled(&spread(x), &Scalar::arange(len)) + spread(y);
                 let centred = &wide - spread(&wide.min_batch_axis(last(&wide)));
-                centred.sum_batch_axis(last(&wide)) / real::<T>((len * (len - 1) / 2) as f64)
-            }, Some(x.abs()); len),
+                centred.sum_batch_axis(last(&wide)) / real::<T>((len * (len - 1) / 2) as f64) + y
+            }, Some(x.abs() + y); len),
             5 => {
                 let s = self.input::<0>(1, 1);
                 let knots = Vector::from_elements(&(Scalar::arange(len) / real::<T>(16.0)));
