@@ -134,9 +134,9 @@ fn sweeps_leave_a_grid_as_it_lies() {
         let (grid, mut swept) = (numbers(1, &shape), Scalar::new(numbers(1, &shape)));
         let matrix =
             |n: usize| Matrix::tridiagonal(&-Vector::ones(n), &(Vector::ones(n) * 3.0), &-Vector::ones(n));
-        for axis in 0..3 {
+        for (axis, n) in shape.into_iter().enumerate() {
             let lines = Vector::from_elements(&swept.move_batch_axis(axis, 2));
-            swept = matrix(shape[axis]).solve(&lines).to_elements().move_batch_axis(2, axis);
+            swept = matrix(n).solve(&lines).to_elements().move_batch_axis(2, axis);
         }
         for (name, device) in devices {
             let mut undone = device.eval(&swept).unwrap();
