@@ -20,6 +20,7 @@ from typing import Any, cast
 os.environ.update(MKL_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", JAX_PLATFORMS="cpu")
 # None of these need be installed where this file is checked, so none lends its types.
 np, jax, torch = (import_module(name) for name in ("numpy", "jax", "torch"))
+SERIES = import_module("series").SERIES
 
 Array = Any
 Outputs = Sequence[Array]
@@ -89,28 +90,6 @@ ROUTINES: dict[str, Routine] = {
 }
 
 
-def likelihood(variances: Array, observations: Array) -> Outputs:
-    """The deviance of each series under a Kalman filter, and its gradient in the variances, for JAX alone."""
-    xp = jax.numpy
-    f, h = xp.eye(4) + 0.1 * xp.eye(4, k=2), xp.eye(2, 4)
-
-    def deviance(variances: Array, series: Array) -> Array:
-        def step(estimate: Outputs, z: Array) -> tuple[Outputs, Array]:
-            x, p = f @ estimate[0], f @ estimate[1] @ f.T + xp.diag(variances[:4])
-            seen = xp.isfinite(z).all()
-            s, v = h @ p @ h.T + xp.diag(variances[4:]), xp.where(seen, z, 0) - h @ x
-            # Written out, this is several times as fast as a call of LAPACK for each series.
-            det = s[0, 0] * s[1, 1] - s[0, 1] * s[1, 0]
-            inverse = xp.array([[s[1, 1], -s[0, 1]], [-s[1, 0], s[0, 0]]]) / det
-            gain = xp.where(seen, p @ h.T @ inverse, 0)
-            return (x + gain @ v, p - gain @ (h @ p)), xp.where(seen, xp.log(det) + v @ inverse @ v, 0)
-
-        return jax.lax.scan(jax.checkpoint(step), (xp.zeros(4), xp.eye(4)), series)[1].sum()
-
-    outputs: Outputs = jax.vmap(jax.value_and_grad(deviance))(variances, observations)
-    return outputs
-
-
 def thomas(xp: Any, lower: Array, diagonal: Array, upper: Array, b: Array) -> Outputs:
     """The sweeps of `tridiagonal` with nothing done in place, so that PyTorch can differentiate them."""
     lower, diagonal, upper, b = (operand.mT.contiguous().unbind() for operand in (lower, diagonal, upper, b))
@@ -169,7 +148,7 @@ def eager(xp: Any, routine: Routine, inputs: Outputs, threads: int, by_rows: boo
 
 def jitted(routine: Routine, inputs: Outputs) -> Callable[[], Outputs]:
     resident = jax.block_until_ready(jax.device_put(inputs))
-    compiled = jax.jit(partial(routine, jax.numpy)).lower(*resident).compile()
+    compiled = jax.jit(routine).lower(*resident).compile()
 
     def run() -> Outputs:
         outputs: Outputs = jax.block_until_ready(compiled(*resident))
@@ -199,20 +178,23 @@ def serve(threads: int) -> None:
     for request in sys.stdin.buffer:
         line, entries = "", b""
         match request.decode().split():
-            case ["load", "grad:likelihood", *shapes]:
-                routine, inputs = likelihood, [receive(shape) for shape in shapes]
-                runs, outputs = {"jax.jit": jitted(lambda _, *inputs: likelihood(*inputs), inputs)}, {}
+            case ["load", name, *shapes] if name in SERIES:
+                routine, inputs = jax.vmap(SERIES[name]), [receive(shape) for shape in shapes]
+                runs, outputs = {"jax.jit": jitted(routine, inputs)}, {}
             case ["load", name, *shapes] if name.startswith("grad:"):
                 routine, inputs = differentiated(ROUTINES[name[5:]]), [receive(shape) for shape in shapes]
                 in_pieces = eager(torch, routine, inputs, threads, name.endswith("tridiagonal"))
-                runs, outputs = {"PyTorch": in_pieces, "jax.jit": jitted(routine, inputs)}, {}
+                runs, outputs = (
+                    {"PyTorch": in_pieces, "jax.jit": jitted(partial(routine, jax.numpy), inputs)},
+                    {},
+                )
             case ["load", name, *shapes]:
                 runs, outputs, routine = {}, {}, ROUTINES[name]
                 inputs = [receive(shape) for shape in shapes]
                 inputs = [array.reshape(CHAIN_ROWS, -1) for array in inputs] if routine is chain else inputs
                 for framework, xp in (("NumPy", np), ("PyTorch", torch)):
                     runs[framework] = eager(xp, routine, inputs, threads, routine is tridiagonal)
-                runs["jax.jit"] = jitted(routine, inputs)
+                runs["jax.jit"] = jitted(partial(routine, jax.numpy), inputs)
             case ["run", framework]:
                 outputs[framework] = runs[framework]()
             case ["answer", framework, system]:

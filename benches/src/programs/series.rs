@@ -11,6 +11,7 @@ use crate::data::{Input, random};
 
 pub const SERIES: usize = 10_000;
 pub const STEPS: usize = 500;
+const HORIZON: usize = 50;
 
 /// The same matrix, row by row.
 fn constant<const R: usize, const C: usize>(matrix: SMatrix<f64, R, C>) -> Matrix<f64> {
@@ -49,21 +50,30 @@ fn predicted<T: Real>(f: &Matrix<T>, q: &Matrix<T>, (x, p): (&Vector<T>, &Matrix
     (f.dot(x), (f.dot(p).dot(&f.t()) + q).assume(Structure::PositiveDefinite))
 }
 
+/// The smoother's Q and R.
+fn noises() -> (Matrix4<f64>, Matrix2<f64>) {
+    (Matrix4::identity() * 0.01, Matrix2::identity() * 0.25)
+}
+
 /// The means of a Rauch–Tung–Striebel smoother.
-pub fn smoother() -> Contest {
-    let (data, q, r) = (observations(SERIES), Matrix4::identity() * 0.01, Matrix2::identity() * 0.25);
-    let (f, noises) = (constant(model().0), (constant(q), constant(r)));
+pub fn smoothed(data: &Input<f64>) -> Vector<f64> {
+    let (f, q, r) = (constant(model().0), constant(noises().0), constant(noises().1));
     let ((x, _), filtered) =
         scan((Vector::zeros(4), Matrix::eye(4)), Vector::new(data.clone()), |before, z| {
-            let after = filter_step(before, z, (&noises.0, &noises.1)).0;
+            let after = filter_step(before, z, (&q, &r)).0;
             (after.clone(), after)
         });
     let (_, means) = scan_back(f.dot(&x), filtered, |later, (x, p)| {
-        let (ahead, spread) = predicted(&f, &noises.0, (x, p));
+        let (ahead, spread) = predicted(&f, &q, (x, p));
         let mean = x + p.dot(&f.t()).dot(&spread.inv()).dot(&(later - ahead));
         (mean.clone(), mean)
     });
+    means
+}
 
+pub fn smoother() -> Contest {
+    let (data, (q, r)) = (observations(SERIES), noises());
+    let means = smoothed(&data);
     let (f, h) = model();
     let one = move |covariances: &mut Vec<Matrix4<f64>>,
                     (means, zs): (&mut [Vector4<f64>], &[Vector2<f64>])| {
@@ -95,20 +105,28 @@ pub fn smoother() -> Contest {
     }
 }
 
-/// Every gain of a finite-horizon linear-quadratic regulator, with Q = I and R = I/2.
-pub fn regulator() -> Contest {
+/// A and B for each step of each system.
+pub fn dynamics() -> [Input<f64>; 2] {
     const SYSTEMS: usize = 2000;
-    const HORIZON: usize = 50;
-    let (a, b) = (
+    [
         (random::<f64>(1, &[SYSTEMS, HORIZON, 12, 12]) * 0.4).into_shared(),
         random(2, &[SYSTEMS, HORIZON, 12, 4]),
-    );
-    let (_, gains) =
-        scan_back(Matrix::eye(12), (Matrix::new(a.clone()), Matrix::new(b.clone())), |p, (a, b)| {
-            let p = p.assume(Structure::PositiveDefinite);
-            let gain = (b.t().dot(&p).dot(b) + Matrix::eye(4) * 0.5).solve(&b.t().dot(&p).dot(a));
-            (Matrix::eye(12) + a.t().dot(&p).dot(&(a - b.dot(&gain))), gain)
-        });
+    ]
+}
+
+/// Every gain of a finite-horizon linear-quadratic regulator, with Q = I and R = I/2.
+pub fn gains(dynamics: &[Input<f64>; 2]) -> Matrix<f64> {
+    let (_, gains) = scan_back(Matrix::eye(12), dynamics.clone().map(Matrix::new), |p, [a, b]| {
+        let p = p.assume(Structure::PositiveDefinite);
+        let gain = (b.t().dot(&p).dot(b) + Matrix::eye(4) * 0.5).solve(&b.t().dot(&p).dot(a));
+        (Matrix::eye(12) + a.t().dot(&p).dot(&(a - b.dot(&gain))), gain)
+    });
+    gains
+}
+
+pub fn regulator() -> Contest {
+    let dynamics = dynamics();
+    let (gains, [a, b]) = (gains(&dynamics), dynamics);
 
     // nalgebra's matrices lie column by column, so it sees the transposes.
     type M<const R: usize, const C: usize> = SMatrix<f64, R, C>;

@@ -3,6 +3,7 @@
 use fusemat::Device;
 
 use crate::page::{Part, WITHIN_A_TENTH, digits, duration};
+use crate::programs::series::{SERIES, dynamics, gains, observations, smoothed};
 use crate::python::{FRAMEWORKS, Python};
 use crate::workloads::{self, Workload};
 
@@ -73,6 +74,21 @@ pub fn against_python(part: &mut Part) -> Result<(), String> {
         let figures = times.ours.iter().chain(times.rivals.iter().map(|(_, ns)| ns)).map(|ns| digits(*ns));
         part.row([name].into_iter().chain(figures).chain([format!("{:.1}×", times.speedup())]));
     }
+    let mut series = |name: &str, routine, workload: &dyn Fn() -> Workload<f64>| {
+        let Some(workload) = part.wants(name).then(workload) else { return };
+        let times =
+            workload.against(&[&Device::cpu()], python.load_for(&["jax.jit"], routine, &workload.inputs));
+        let [ours, jax] = [times.ours[0], times.rivals[0].1].map(digits);
+        part.row([name.into(), ours, String::new(), jax, String::new(), format!("{:.1}×", times.speedup())]);
+    };
+    series("Kalman filter and smoother, 500 steps", "smoother", &|| {
+        let z = observations(SERIES);
+        Workload::of_list(vec![z.clone()], vec![smoothed(&z).as_column()])
+    });
+    series("LQR, 12 states, 4 inputs, 50 steps", "regulator", &|| {
+        let dynamics = dynamics();
+        Workload::of_list(dynamics.to_vec(), vec![gains(&dynamics)])
+    });
     part.line(format!("\nThe versions are {}.", python.versions));
     Ok(())
 }
