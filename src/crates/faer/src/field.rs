@@ -7,7 +7,7 @@ use faer::traits::num_traits::{Float, NumAssign, One, Zero};
 use faer::traits::{ComplexField, RealField};
 pub(crate) use num_complex::Complex;
 
-use crate::matrix::Tagged;
+use crate::entry::Tagged;
 
 pub(crate) trait Real: Field<Part = Self> + RealField + Float {
     /// `Complex<Self>`, with the bounds that generic code needs.

@@ -10,6 +10,7 @@
 
 mod cholesky;
 mod eig;
+mod entry;
 mod field;
 mod graded;
 mod lu;
@@ -27,8 +28,9 @@ use std::slice;
 use faer::dyn_stack::{MemStack, StackReq};
 use faer::prelude::{Reborrow, ReborrowMut};
 
+pub use entry::Entry;
 use field::{Complex, Field};
-pub use matrix::{Entry, Matrix};
+pub use matrix::Matrix;
 pub use threads::Threads;
 use triangular::{Diagonal, Triangle};
 
