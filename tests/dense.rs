@@ -169,6 +169,7 @@ fn large_orders_meet_the_ratios() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "faer"), ignore = "needs faer")]
 fn the_library_meets_the_ratios() {
     through_the_library(|| {
         lu::<f64>(33);

@@ -135,6 +135,7 @@ fn on_request_svd_meets_the_ratios_in_a_block() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "faer"), ignore = "needs faer")]
 fn the_library_meets_the_ratios() {
     through_the_library(|| {
         eigh::<f32>(17);

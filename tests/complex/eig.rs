@@ -111,6 +111,7 @@ fn complex_matrices_have_small_residuals() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "faer"), ignore = "needs faer")]
 fn the_library_balances_checks_and_mends() {
     through_the_library(|| {
         test::<f64>(24, true);

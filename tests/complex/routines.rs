@@ -140,6 +140,7 @@ fn eigenvalues_and_singular_values() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "faer"), ignore = "needs faer")]
 fn the_library_meets_the_ratios() {
     fn all<T: Real>() {
         lu::<T>(37);
@@ -157,6 +158,7 @@ fn the_library_meets_the_ratios() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "faer"), ignore = "needs faer")]
 fn the_library_multiplies_and_keeps_graded_spectra() {
     let (n, a) = (20, random(1, 20, 20));
     let grade = |k: usize| 0.125f64.powi(k as i32);

@@ -165,6 +165,7 @@ fn a_solve_along_any_axis_is_one_kernel() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "faer"), ignore = "needs faer")]
 fn a_shared_matrix_times_many_vectors_is_one_gemm() {
     let (a, x) = (numbers(1, &[128, 130]), numbers(2, &[2, 500, 130]));
     let y = Matrix::new(&a).dot(&Vector::new(&x));
