@@ -12,7 +12,7 @@ fn column(a: &Matrix<f64>) -> Matrix<f64> {
     a.col(0).as_column()
 }
 
-const ROWS: [(&str, Routine, [usize; 2]); 9] = [
+const ROWS: [(&str, Routine, [usize; 2]); 10] = [
     ("solve", |a| a.solve(&column(a)), [256, 512]),
     ("Cholesky solve", |a| a.assume(Structure::PositiveDefinite).solve(&column(a)), [256, 512]),
     ("inverse", |a| a.inv(), [96, 160]),
@@ -21,6 +21,7 @@ const ROWS: [(&str, Routine, [usize; 2]); 9] = [
     ("`eigh`", |a| a.eigh().1.abs(), [32, 64]),
     ("`svd`", |a| a.svd().0.abs(), [32, 64]),
     ("`eig`, values", |a| a.eig().0.abs().as_column(), [96, 192]),
+    ("`eig`, vectors", |a| a.eig().1.abs(), [96, 192]),
     ("complex inverse", |a| Matrix::from_parts(a, &a.t()).inv().abs(), [96, 160]),
 ];
 
