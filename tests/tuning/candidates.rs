@@ -105,6 +105,18 @@ fn a_tile_streams_only_from_its_outbox() {
 }
 
 #[test]
+fn one_of_two_long_vectors_is_streamed() {
+    let [x, y]: [Matrix<f64>; 2] = [1, 2].map(|seed| tensor(&random(seed, 1, 70_001, 1)));
+    let both = (&x + &y, &x - &y);
+    let (device, expected) = (Device::cpu(), Device::cpu().eval(&both).unwrap());
+    impose(&device, &both, &vec![("stores".into(), "streaming".into())]).unwrap();
+    let plan = device.plan(&both).unwrap();
+    let is_streamed = |output| plan.kernels()[0].source().contains(&format!("stream(streaming, {output}"));
+    assert_eq!(["out0", "out1"].map(is_streamed), [false, true]);
+    assert_eq!(device.eval(&both).unwrap(), expected);
+}
+
+#[test]
 fn outputs_that_overflow_the_caches_are_streamed_whole() {
     // The first is a few systems short of 32 MiB, and the second a ragged tile beyond it.
     let device = Device::cpu();

@@ -73,11 +73,20 @@ pub(super) fn arrays(kernel: &Kernel, schedule: &Schedule, tiles: usize, out: &m
     };
     let tiles = (0..tiles).map(|_| kernel.arrays.iter().map(&mut place).collect()).collect();
 
-    let streams = out.streams_from.is_some() && schedule.mapping == Mapping::Lanes;
     let outputs = kernel.arrays.iter().map(|decl| decl.array).filter(|array| kernel.is_written(*array));
-    let largest =
-        outputs.filter(|array| streams && array.ty == precision).max_by_key(|array| array.entries());
-    let outbox = largest.map(|array| local("outbox", array, (1, array.cols * schedule.lanes, 0)).memory);
+    let streamed = outputs.filter(|array| out.streams_from.is_some() && array.ty == precision);
+    let outbox = match streamed.max_by_key(|array| array.entries()) {
+        Some(largest) if schedule.mapping == Mapping::Lanes => {
+            Some(local("outbox", largest, (1, largest.cols * schedule.lanes, 0)).memory)
+        }
+        // With no outbox, the stores of two outputs would take turns in the middle of their lines.
+        Some(largest) => {
+            let kept = kernel.arrays[largest.id].window.as_ref().map(|window| window.buffer);
+            out.scattered.extend((0..kernel.signature.buffers.len()).filter(|&buffer| Some(buffer) != kept));
+            None
+        }
+        None => None,
+    };
     Places { tiles, outbox, scratch_bytes: scratch }
 }
 
