@@ -32,6 +32,7 @@ fn kernels_on_a_device_with_or_without_threads_of_its_own() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "faer"), ignore = "needs faer")]
 fn calls_of_the_library() {
     let (device, a) = (Device::cpu().with_threads(2), Matrix::new(Array::from_elem((130, 130), 1f32)));
     let square = a.dot(&(Matrix::new(Array::from_elem((130, 130), 2.0))));
